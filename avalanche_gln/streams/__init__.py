@@ -1,0 +1,14 @@
+"""Avalanche benchmarks served from memory, for our strategies and Avalanche's own."""
+
+from avalanche_gln.streams._benchmark import Benchmark
+from avalanche_gln.streams._digits import split_digits
+from avalanche_gln.streams._mnist import permuted_mnist, split_mnist
+from avalanche_gln.streams._tensors import from_tensors
+
+__all__ = [
+    "Benchmark",
+    "from_tensors",
+    "permuted_mnist",
+    "split_digits",
+    "split_mnist",
+]

@@ -1,0 +1,93 @@
+"""Split and Permuted MNIST (data: LeCun, Cortes and Burges)."""
+
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+from torchvision.datasets import MNIST
+
+from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options, split_by_class
+from avalanche_gln.streams._root import Root, data_root, missing_data
+from avalanche_gln.streams._samples import Samples
+
+_FILES = [name.removesuffix(".gz") for name, _ in MNIST.resources]
+
+
+def split_mnist(
+    scenario: Scenario = "domain",
+    root: Root = None,
+    *,
+    validation: float = 0.0,
+    download: bool = False,
+) -> Benchmark:
+    """Five experiences, of the digits (0, 1) to (8, 9): ``[1, 28, 28]`` images in 0..1.
+
+    Args:
+        scenario: ``"domain"`` labels a digit with its parity, ``"class"`` with the digit itself,
+            and ``"task"`` with its parity and a task label.
+        root: the folder that holds ``MNIST/raw``; by default ``$AVALANCHE_GLN_DATA``, or else
+            Avalanche's own data folder.
+        validation: the fraction of each training experience to hold out and serve as
+            ``test_stream`` in place of the test data.
+        download: let torchvision fetch the data if it is missing.
+    """
+    check_options(scenario, validation)
+    train, test = load_mnist(root, download)
+    return split_by_class(train, test, 5, scenario, validation)
+
+
+def permuted_mnist(
+    n_experiences: int = 8,
+    scenario: Scenario = "domain",
+    seed: int = 0,
+    root: Root = None,
+    *,
+    validation: float = 0.0,
+    download: bool = False,
+) -> Benchmark:
+    """All of MNIST under one pixel permutation per experience, the first included.
+
+    The experiences share one copy of the images. ``root``, ``validation`` and ``download`` are
+    those of :func:`split_mnist`.
+
+    Args:
+        n_experiences: the number of permutations. A longer stream extends a shorter one.
+        scenario: ``"domain"`` labels an image with its digit, ``"task"`` adds a task label, and
+            ``"class"`` gives experience i the labels ``10 i`` to ``10 i + 9``.
+        seed: fixes the permutations.
+    """
+    check_options(scenario, validation)
+    if not isinstance(n_experiences, Integral) or n_experiences < 1:
+        raise ValueError(f"n_experiences must be a whole number, 1 or more, not {n_experiences!r}.")
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    random = np.random.RandomState(seed)
+    orders = [random.permutation(28 * 28) for _ in range(n_experiences)]
+    step = 10 if scenario == "class" else 0
+    train, test = (
+        [
+            replace(part, columns=order, labels=part.labels + step * i)
+            for i, order in enumerate(orders)
+        ]
+        for part in load_mnist(root, download)
+    )
+    return Benchmark(train, test, scenario, validation)
+
+
+def load_mnist(
+    root: Root, download: bool = False, kind: type[MNIST] = MNIST, name: str = "mnist"
+) -> tuple[Samples, Samples]:
+    """Training and test samples of MNIST, or of a ``kind`` in its format that Avalanche keeps
+    under ``name``."""
+    folder = data_root(root, name)
+    raw = folder / kind.__name__ / "raw"
+    if not download and not all((raw / file).is_file() for file in _FILES):
+        raise missing_data(kind.__name__, f"the unpacked files {', '.join(_FILES)}", raw)
+    try:
+        train, test = (kind(folder, train=flag, download=download) for flag in (True, False))
+    except (AssertionError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise OSError(f"{kind.__name__} in {raw} is damaged or incomplete: {error}") from error
+    return (
+        Samples.of(train.data.unsqueeze(1), train.targets),
+        Samples.of(test.data.unsqueeze(1), test.targets),
+    )
