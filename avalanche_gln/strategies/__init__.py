@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "AdaptivePGLN": "_gln",
     "GLN": "_gln",
+    "GLNStrategy": "_template",
     "GrowPGLN": "_gln",
     "ProtoGLN": "_gln",
     "gln_metrics": "_size_metrics",

@@ -1,0 +1,157 @@
+"""The training loop of a network that learns without an optimizer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+from avalanche.distributed import DistributedHelper
+from avalanche.training.plugins.evaluation import EvaluationPlugin, default_evaluator
+from avalanche.training.templates import SupervisedTemplate
+from torch import Tensor
+
+from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.strategies._compatibility import refuse_gradient_plugins
+from avalanche_gln.strategies._logits import cover_labels
+from avalanche_gln.streams._batches import Batches
+
+_LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "multiprocessing_context")
+
+
+class GLNStrategy(SupervisedTemplate):
+    """Trains any :class:`GatedLinearNetwork`: one that was loaded, or has a gating of your own.
+
+    The network learns one sample at a time, so the batch size changes the speed and not the
+    result. Task labels are ignored. In training, ``mb_output`` holds each sample's logits from
+    before its own update, and ``loss`` is their cross-entropy, which serves only as a report.
+
+    Args:
+        model: the network.
+        shuffle: visit each experience in an order fixed by ``model.seed``. Avalanche's classic
+            benchmarks are sorted by class, so turn it off only for data in a meaningful order.
+
+    The other arguments are those of Avalanche's own strategies.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Avalanche wraps constructors in a shim that drops surplus positional arguments.
+        cls.__init__ = cls.__init__.__wrapped__  # type: ignore[attr-defined, method-assign]
+
+    def __init__(
+        self,
+        *,
+        model: GatedLinearNetwork,
+        shuffle: bool = True,
+        train_mb_size: int = 1024,
+        train_epochs: int = 1,
+        eval_mb_size: int | None = 1024,
+        device: str | torch.device = "cpu",
+        plugins: Sequence[Any] | None = None,
+        evaluator: EvaluationPlugin | Callable[[], EvaluationPlugin] | None = default_evaluator,
+        eval_every: int = -1,
+        peval_mode: str = "epoch",
+    ) -> None:
+        if not hasattr(model, "learn"):
+            raise TypeError(f"model must be a GatedLinearNetwork, not {type(model).__name__}.")
+        for name, value, least in (
+            ("train_mb_size", train_mb_size, 1),
+            ("train_epochs", train_epochs, 1),
+            ("eval_mb_size", 1 if eval_mb_size is None else eval_mb_size, 1),
+            ("eval_every", eval_every, -1),
+        ):
+            if not isinstance(value, Integral) or value < least:
+                raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        if peval_mode not in ("experience", "epoch", "iteration"):
+            raise ValueError(
+                f"peval_mode must be 'experience', 'epoch' or 'iteration', not {peval_mode!r}."
+            )
+        super().__init__(
+            model=model,
+            optimizer=None,
+            train_mb_size=train_mb_size,
+            train_epochs=train_epochs,
+            eval_mb_size=eval_mb_size,
+            device=device,
+            plugins=plugins,
+            evaluator=evaluator,
+            eval_every=eval_every,
+            peval_mode=peval_mode,
+        )
+        refuse_gradient_plugins(self.plugins, type(self).__name__)
+        self.shuffle = shuffle
+        self.model.to(self.device)
+
+    def train(self, experiences: Any, eval_streams: Any = None, **kwargs: Any) -> dict[str, Any]:
+        """Learn an experience, or an iterable of them, and return the latest metrics."""
+        refuse_gradient_plugins(self.plugins, type(self).__name__)
+        if DistributedHelper.is_distributed:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no gradients for Avalanche's data-parallel training "
+                "to average. Use avalanche_gln.lightning.ClassParallelStrategy."
+            )
+        if isinstance(experiences, Iterator) and eval_streams is None:
+            # Avalanche would use up the iterator on finding its default evaluation stream.
+            if self.eval_every < 0:
+                eval_streams = []
+            else:
+                experiences = list(experiences)
+        if not self.shuffle:
+            # Passed on, so that the loaders of plugins such as Replay keep the order too.
+            kwargs.setdefault("shuffle", False)
+        return super().train(experiences, eval_streams, **kwargs)
+
+    def training_epoch(self, **kwargs: Any) -> None:
+        """One pass over ``self.dataloader``, with all of Avalanche's hooks but the backward ones."""
+        if isinstance(self.dataloader, Batches):
+            self.dataloader.epoch = self.clock.train_exp_epochs
+        for self.mbatch in self.dataloader:
+            if self._stop_training:
+                break
+            self._unpack_minibatch()
+            self._before_training_iteration(**kwargs)
+            self._before_forward(**kwargs)
+            # Predicting and updating alternate sample by sample, so they are one call.
+            self.mb_output = self.model.learn(self.mb_x, self.mb_y)
+            self._after_forward(**kwargs)
+            self.loss = self.criterion()
+            self._before_update(**kwargs)
+            self._after_update(**kwargs)
+            self._after_training_iteration(**kwargs)
+
+    def forward(self) -> Tensor:
+        """The logits of the current batch, with a column for every label in it."""
+        return cover_labels(self.model(self.mb_x), self.mb_y, self.model.n_classes)
+
+    def criterion(self) -> Tensor:
+        """The cross-entropy of the current batch."""
+        return self._criterion(self.mb_output, self.mb_y.long())
+
+    def make_train_dataloader(
+        self, shuffle: bool = True, drop_last: bool = False, **kwargs: Any
+    ) -> None:
+        """Serve each sample once; Avalanche's loader repeats those of small tasks."""
+        self.dataloader = Batches(
+            self.adapted_dataset,
+            self.train_mb_size,
+            seed=self.model.seed if shuffle else None,
+            experience=self.clock.train_exp_counter,
+            drop_last=drop_last,
+            **self._loader_options(kwargs),
+        )
+
+    def make_eval_dataloader(self, **kwargs: Any) -> None:
+        """Serve the samples in order."""
+        options = self._loader_options(kwargs)
+        self.dataloader = Batches(self.adapted_dataset, self.eval_mb_size, **options)
+
+    def model_adaptation(self, model: GatedLinearNetwork | None = None) -> GatedLinearNetwork:
+        """Nothing to adapt: the network adds a class when it first learns one."""
+        return self.model if model is None else model
+
+    def make_optimizer(self, **kwargs: Any) -> None:
+        """There is none."""
+
+    def _loader_options(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        given = {name: kwargs[name] for name in _LOADER_OPTIONS if kwargs.get(name) is not None}
+        return {"pin_memory": self.device.type == "cuda"} | given
