@@ -1,0 +1,176 @@
+"""A network that has met its data: it feeds the learner in steps that succeed or fail whole."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._inputs import MOST_CLASSES, as_rows
+from avalanche_gln.models._interrupts import uninterrupted
+from avalanche_gln.models._learner import Blueprint
+from avalanche_gln.models._memory import Allowance, MemoryLimitError, format_bytes
+from avalanche_gln.models._settings import Settings
+from avalanche_gln.models._standardize import Standardizer
+from avalanche_gln.models._state import by_class, require, take
+from avalanche_gln.models._team import Solo
+
+#: A step takes at most this many samples, and this many times neurons, to bound its temporaries.
+_MOST_SAMPLES, _MOST_VISITS = 2048, 2**22
+#: The logit of a class that has not been seen; finite, so that a loss stays finite.
+UNSEEN = -1000.0
+
+
+class Core:
+    """The standardisation, the classes seen and the learner.
+
+    Samples come as a list: the inputs ``[batch, width]``, then separate contexts if there are any.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        widths: list[int],
+        features: nn.Module | None,
+        device: torch.device,
+        team: Solo,
+    ) -> None:
+        self.widths, self.n_samples = widths, 0
+        self.classes: list[int] = []
+        self._settings, self._team = settings, team
+        self._allowance = Allowance(settings.max_memory, device)
+
+        examples = None
+        if (given := settings.gating._examples()) is not None:
+            examples = as_rows("prototypes", given, features if len(widths) == 1 else None)
+            if examples.shape[1] != widths[-1]:
+                raise ValueError(
+                    f"prototypes has width {examples.shape[1]}, but the context has {widths[-1]}."
+                )
+        # Prototypes from the data must follow running statistics, which scaling distances does.
+        scaled = examples is not None and settings.standardize == "online"
+        self._standardizer = Standardizer(settings.standardize, widths, settings.statistics, scaled)
+        compiled = settings.backend == "compiled" or (settings.backend, device.type) == (
+            "auto",
+            "cpu",
+        )
+        blueprint = Blueprint(
+            input_width=widths[0],
+            context_width=widths[-1],
+            context_is_input=len(widths) == 1,
+            layers=settings.layers,
+            lr=settings.lr,
+            recover=settings.saturation == "recover",
+            seed=settings.seed,
+            max_memory=settings.max_memory,
+            device=None if compiled else device,
+            scaled_distances=scaled,
+            as_contexts=self._standardizer.as_prototypes,
+            examples=examples,
+        )
+        self.learner = settings.gating._build(blueprint)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory held between batches."""
+        return self.learner.nbytes + self._standardizer.nbytes
+
+    def predict(self, samples: list[Array]) -> Array:
+        """The logits ``[batch, classes]``."""
+        logits = self._empty_logits(len(samples[0]), self.classes[-1])
+        step = self._step_size()
+        for start in range(0, len(logits), step):
+            rows = slice(start, start + step)
+            batch = self._standardizer.apply([part[rows] for part in samples], self.n_samples)
+            self._lay_out(self.learner.predict(batch), self.classes, logits[rows])
+        return logits
+
+    def learn(self, samples: list[Array], labels: Array) -> Array:
+        """Learn the samples in order; return the logits from before each update."""
+        logits = self._empty_logits(len(labels), max([int(labels.max()), *self.classes[-1:]]))
+        start, most = 0, _MOST_SAMPLES
+        while start < len(labels):
+            ahead = labels[start : start + min(most, self._step_size())]
+            size, new_classes = self._next_step(ahead)
+            rows = slice(start, start + size)
+            try:
+                with uninterrupted():
+                    self._step([p[rows] for p in samples], labels[rows], new_classes, logits[rows])
+            except MemoryLimitError:
+                # Taking all that fits makes the place of the stop independent of the batch size.
+                if size == 1:
+                    raise
+                most = size // 2
+            else:
+                start += size
+        return logits
+
+    def _step_size(self) -> int:
+        n_neurons = max(len(self.classes), 1) * sum(self._settings.layers)
+        return min(max(_MOST_VISITS // n_neurons // 64 * 64, 64), _MOST_SAMPLES)
+
+    def _next_step(self, labels: Array) -> tuple[int, list[int]]:
+        """The next step's size and new classes. A sample that brings some has a step to itself."""
+        if self._settings.n_classes is not None:
+            if len(self.classes) == self._settings.n_classes:
+                return len(labels), []
+            return 1, sorted(set(range(self._settings.n_classes)) - set(self.classes))
+        known = np.isin(labels, self.classes)
+        if not known[0]:
+            return 1, [int(labels[0])]
+        return len(labels) if known.all() else int(known.argmin()), []
+
+    def _step(self, samples: list[Array], labels: Array, new: list[int], logits: Array) -> None:
+        batch, statistics = self._standardizer.advance(samples, self.n_samples)
+        own = [label for label in new if self._team.owns(label)]
+        outputs = self.learner.learn(batch, labels, own, self._reserve)
+        before, self.classes = self.classes, sorted(self.classes + new)
+        self._standardizer.statistics = statistics
+        self.n_samples += len(labels)
+        # A class that only this very label announced must not take part in predicting it.
+        self._lay_out(outputs, self.classes if self._settings.n_classes else before, logits)
+
+    def _reserve(self, extra: int) -> None:
+        fits = self._allowance.permits(self.nbytes, extra)
+        if self._team.all_agree(fits):
+            return
+        origin = "max_memory" if self._settings.max_memory else "half of the available memory"
+        cause = (
+            "Another rank reached its memory limit"
+            if fits
+            else f"The model would need {format_bytes(self.nbytes + extra)}, but may take only "
+            f"{format_bytes(self._allowance.limit)} ({origin})"
+        )
+        raise MemoryLimitError(
+            f"{cause}. It stopped after {self.n_samples} samples and is still usable. To go on, "
+            f"{self._settings.gating._advice}, or set a higher max_memory."
+        )
+
+    def _empty_logits(self, n_samples: int, largest_label: int) -> Array:
+        return np.empty((n_samples, self._settings.n_classes or largest_label + 1), np.float32)
+
+    def _lay_out(self, outputs: Array, known: list[int], logits: Array) -> None:
+        """Put the learner's ``outputs`` in the columns of their labels, and mask the others."""
+        logits[:] = 0
+        logits[:, self.learner.classes] = outputs
+        seen = self._team.add_up(logits)[:, known]
+        logits[:] = 2 * seen.min(axis=1, keepdims=True, initial=UNSEEN / 2)
+        logits[:, known] = seen
+
+    def state(self) -> State:
+        """A copy of everything learned."""
+        own = {"widths": self.widths, "n_samples_seen": self.n_samples, "classes": self.classes}
+        state = {name: np.array(value, np.int64) for name, value in own.items()}
+        return state | self._standardizer.state() | self.learner.state()
+
+    def restore(self, state: State) -> None:
+        """Take on ``state``, less the classes of other ranks. The core is new."""
+        self.n_samples = int(take(state, "n_samples_seen", np.int64))
+        self.classes = sorted(set(take(state, "classes", np.int64, None).tolist()))
+        require(self.classes and self.classes[0] >= 0 and self.n_samples > 0, "it is damaged")
+        n_classes = self._settings.n_classes or MOST_CLASSES
+        require(self.classes[-1] < n_classes, f"it has labels beyond n_classes={n_classes}")
+        self._standardizer.restore(state)
+        others = tuple(f"class.{label}." for label in by_class(state) if not self._team.owns(label))
+        self.learner.restore({k: v for k, v in state.items() if not k.startswith(others)})
+        own = [label for label in self.classes if self._team.owns(label)]
+        require(sorted(self.learner.classes) == own, "it lacks classes, as one rank's share does")

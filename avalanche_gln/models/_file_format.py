@@ -1,0 +1,56 @@
+"""The file that `GatedLinearNetwork.save` writes. ``docs/saving.md`` describes it."""
+
+import os
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from avalanche_gln._files import atomic_write
+
+FORMAT, VERSION = "avalanche-gln network", 1
+
+
+def write(path: str | os.PathLike[str], config: dict[str, Any], state: dict[str, Tensor]) -> None:
+    """Replace ``path`` atomically."""
+    content = {"format": FORMAT, "version": VERSION, "config": config, "state": state}
+    with atomic_write(path) as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # PyTorch hides a full disk behind its own failure to close the archive.
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The configuration and the state. No code from the file is run."""
+    foreign = f"{path} was not written by GatedLinearNetwork.save"
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                damaged = archive.testzip()  # torch.load does not check the checksums.
+        except (zipfile.BadZipFile, OSError, EOFError, NotImplementedError) as error:
+            raise ValueError(f"{foreign}, or it is truncated.") from error
+        if damaged is not None:
+            raise ValueError(f"{path} is damaged: the checksum of {damaged} is wrong.")
+        file.seek(0)
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError) as error:
+            raise ValueError(f"{foreign}.") from error
+
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ValueError(f"{foreign}. A state_dict or a framework's checkpoint has its own loader.")
+    if content.get("version") != VERSION:
+        raise ValueError(
+            f"{path} has format version {content.get('version')}, from a newer release: this one "
+            f"reads up to version {VERSION}. Upgrade avalanche-gln."
+        )
+    if not all(isinstance(content.get(part), dict) for part in ("config", "state")):
+        raise ValueError(f"{path} is damaged: it lacks its configuration or its state.")
+    return content["config"], content["state"]

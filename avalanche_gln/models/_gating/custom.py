@@ -1,0 +1,93 @@
+"""Gatings written by users, in plain PyTorch."""
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._checks import whole_number
+from avalanche_gln.models._gating.base import Gating
+from avalanche_gln.models._learner import Batch, Blueprint, Learner
+from avalanche_gln.models._one_against_all import OneAgainstAll
+from avalanche_gln.models._router import Router
+from avalanche_gln.models._state import require
+
+
+class CustomGating(Gating):
+    """The base class for a gating of your own, whose gates are drawn once and then stay fixed.
+
+    Set ``n_regions`` and write `draw` and `route`. The network stores, saves and seeds the gates.
+
+    >>> class SignGating(CustomGating):
+    ...     '''Each neuron looks at the sign of one feature.'''
+    ...     n_regions = 2
+    ...     def draw(self, n_neurons, width, generator):
+    ...         return torch.randint(width, (n_neurons,), generator=generator)
+    ...     def route(self, gates, context):
+    ...         return (context[:, gates] > 0).long()
+    """
+
+    #: Regions in each neuron.
+    n_regions: int
+
+    @abstractmethod
+    def draw(self, n_neurons: int, width: int, generator: torch.Generator) -> Tensor:
+        """The gates ``[n_neurons, ...]`` of one class, for contexts of ``width`` features."""
+
+    @abstractmethod
+    def route(self, gates: Tensor, context: Tensor) -> Tensor:
+        """The regions ``[batch, n_neurons]`` of standardised contexts ``[batch, width]``."""
+
+    def _build(self, blueprint: Blueprint) -> Learner:
+        return OneAgainstAll(blueprint, _CustomRouter(blueprint, self))
+
+
+class _CustomRouter(Router):
+    def __init__(self, blueprint: Blueprint, gating: CustomGating) -> None:
+        super().__init__(blueprint)
+        self._gating, self._device = gating, blueprint.device or torch.device("cpu")
+        self._gates: list[Tensor] = []
+        self.capacity = whole_number("n_regions", getattr(gating, "n_regions", None), 1, 2**30)
+
+    def bytes_for_classes(self, count: int) -> int:
+        return count * self._draw(0).nbytes
+
+    def _draw(self, label: int) -> Tensor:
+        generator = torch.Generator().manual_seed(int(self.generator(label).integers(2**63)))
+        gates = self._gating.draw(self.per_class, self.width, generator)
+        if not isinstance(gates, Tensor):
+            raise ValueError(f"draw must return one tensor, not a {type(gates).__name__}.")
+        return gates.detach().to(self._device)
+
+    def add_class(self, label: int) -> None:
+        self._gates.append(self._draw(label))
+
+    def route(self, batch: Batch) -> Array:
+        context = torch.tensor(batch.contexts[:, : self.width], device=self._device)
+        regions = np.empty((len(self._gates) * self.per_class, len(batch)), np.int32)
+        for head, gates in enumerate(self._gates):
+            with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
+                found = self._gating.route(gates, context)
+            if found.shape != (len(batch), self.per_class) or found.is_floating_point():
+                raise ValueError(
+                    f"route must return integers of shape {[len(batch), self.per_class]}, "
+                    f"not {found.dtype} of shape {list(found.shape)}."
+                )
+            if found.min() < 0 or found.max() >= self.capacity:
+                raise ValueError(f"route must return regions from 0 to {self.capacity - 1}.")
+            regions[self.neurons_of(head)] = found.T.cpu().numpy()
+        return regions
+
+    def class_state(self, head: int) -> State:
+        return {"gates": self._gates[head].cpu().numpy().copy()}
+
+    def restore(self, shared: State, classes: dict[int, State]) -> None:
+        for state in classes.values():
+            require("gates" in state, "it lacks 'gates'")
+            self._gates.append(torch.tensor(state["gates"], device=self._device))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(gates.nbytes for gates in self._gates)

@@ -1,0 +1,121 @@
+"""Rows kept in 16 bits, to multiply them quickly with a batch of contexts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from avalanche_gln.models._arrays import Array, Table, aligned
+from avalanche_gln.models._kernels.launch import in_parallel
+from avalanche_gln.models._kernels.products import ROWS, TILE, estimate, quantize
+from avalanche_gln.models._kernels.simd import LANES
+
+#: Generous bounds on the relative rounding of a few float32 steps, and of a float64 sum.
+FLOAT32_ERROR, FLOAT64_ERROR = 1e-6, 1e-11
+_UNDERFLOW = 1e-36
+#: Rows whose scores stay in cache until they are used.
+BLOCK = 768
+
+
+def _quantized(rows: Array, origin: Array) -> tuple[Array, Array]:
+    codes, facts = aligned(rows.shape, np.int16), np.empty((len(rows), 3))
+    in_parallel(quantize, len(rows), 20 * rows.size, rows, origin, codes, facts)
+    return codes.view(np.int32), facts
+
+
+class Sketch:
+    """Estimates of ``row · context``, or of ``|row - context|²`` less a term of the context alone.
+
+    Distances are taken from ``origin``. It changes no result, but the nearer it lies to the data,
+    the tighter the estimates are.
+    """
+
+    def __init__(self, origin: Array, *, distances: bool) -> None:
+        self.origin = origin.astype(np.float64)
+        self.distances = distances
+        self.codes = Table(len(origin) // 2, np.int32)
+        self.terms = Table(2, np.float32)
+        self.row_bytes = 2 * len(origin) + 8
+        self.longest = self.coarsest = 0.0
+
+    def __len__(self) -> int:
+        return len(self.codes.values)
+
+    def append(self, rows: Array) -> None:
+        """Add padded ``rows`` ``[rows, width]``."""
+        start = len(self)
+        self.codes.append(len(rows))
+        self.terms.append(len(rows))
+        self.assign(slice(start, None), rows)
+
+    def assign(self, where: slice | Array, rows: Array) -> None:
+        """Replace the rows ``where``."""
+        codes, facts = _quantized(rows, self.origin)
+        scales, lengths, lost = facts.T
+        self.codes.values[where] = codes
+        self.terms.values[where, 0] = lengths**2 if self.distances else 0
+        self.terms.values[where, 1] = -2 * scales if self.distances else scales
+        self.longest = max(self.longest, lengths.max(initial=0))
+        self.coarsest = max(self.coarsest, lost.max(initial=0))
+
+
+class Query:
+    """A batch of padded contexts ``[batch, width]``, ready to be scored against a sketch.
+
+    Attributes:
+        errors: ``[batch]``, a bound on the error of every score of a sample.
+        squares: ``[batch]``, the term that turns a score into a squared distance.
+        distance_errors: ``[batch]``, the bound once that term is added in float32.
+    """
+
+    def __init__(self, sketch: Sketch, contexts: Array) -> None:
+        self._sketch = sketch
+        self._codes, facts = _quantized(contexts, sketch.origin)
+        self._scales, lengths, lost = facts.T
+        self.n_tiles = -(-len(contexts) // TILE)
+        self.cost = 2 * max(len(contexts), 4) * sketch.codes.values.size
+        self.squares = lengths**2
+
+        rounding = lost * sketch.longest + (lengths + lost) * sketch.coarsest
+        self.errors = rounding + FLOAT32_ERROR * lengths * sketch.longest + _UNDERFLOW
+        if sketch.distances:
+            self.errors *= 2
+            self.errors += FLOAT32_ERROR * sketch.longest**2 + FLOAT64_ERROR * self.squares
+        self.distance_errors = 2 * self.errors + FLOAT32_ERROR * self.squares
+
+    def scores(
+        self, start: int, stop: int, block: int | None = None
+    ) -> Iterator[tuple[slice, int, Array]]:
+        """Score the tiles ``start`` to ``stop``, ``block`` rows at a time.
+
+        Yields:
+            The samples, the block's first row, and its scores ``[slabs, block, LANES]``, which the
+            next step overwrites.
+        """
+        codes, terms = self._sketch.codes.values, self._sketch.terms.values
+        block = max(1, min(block or len(codes), len(codes)))
+        n_slabs = -(-min(TILE, len(self._codes)) // LANES)
+        scores = aligned((n_slabs, block, LANES))
+        tile, sums = aligned((codes.shape[1], TILE), np.int32), np.zeros((ROWS, TILE), np.int32)
+        scales = np.zeros(TILE, np.float32)
+        for index in range(start, stop):
+            samples = slice(index * TILE, min((index + 1) * TILE, len(self._codes)))
+            batch = self._codes[samples]
+            tile[:, : len(batch)] = batch.T
+            scales[: len(batch)] = self._scales[samples]
+            for first in range(0, len(codes), block):
+                rows = slice(first, first + block)
+                estimate(codes[rows], terms[rows], batch, tile, scales, sums, scores)
+                yield samples, first, scores
+
+    def squared_distances(self) -> Array:
+        """Every estimate at once: float32 ``[batch, rows]``, within ``distance_errors``."""
+        result = np.empty((len(self._codes), len(self._sketch)), np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            for samples, _, scores in self.scores(start, stop):
+                by_sample = scores.transpose(0, 2, 1).reshape(-1, result.shape[1])
+                squares = self.squares[samples, None].astype(np.float32)
+                np.add(by_sample[: len(squares)], squares, out=result[samples])
+
+        in_parallel(fill, self.n_tiles, self.cost)
+        return result

@@ -1,0 +1,115 @@
+"""Turning whatever the user passes into clean arrays, or saying what is wrong with it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from avalanche_gln.models._arrays import Array
+
+#: Beyond this, products of inputs could overflow float32.
+LARGEST_VALUE = 1e12
+#: Logits have a column for every label up to the largest.
+MOST_CLASSES = 2**20
+_FEATURE_BATCH = 256
+
+
+def as_tensor(name: str, data: Any) -> Tensor:
+    """``data`` as a dense tensor of real numbers, without a copy where possible."""
+    if not isinstance(data, Tensor):
+        try:
+            array = np.asarray(data)
+            # PyTorch takes neither read-only memory, negative strides nor foreign byte order.
+            data = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be a tensor or an array of numbers: {error}") from None
+    if data.is_complex():
+        raise ValueError(f"{name} must hold real numbers, not {data.dtype}.")
+    return data.detach() if data.layout == torch.strided else data.detach().to_dense()
+
+
+def as_rows(name: str, data: Any, features: nn.Module | None = None) -> Array:
+    """A batch as float32 ``[batch, width]``, after ``features`` if there are any."""
+    batch = as_tensor(name, data)
+    if batch.ndim >= 1 and len(batch) == 0:
+        return np.empty((0, 0), np.float32)
+    if batch.ndim < 2 or batch.numel() == 0:
+        raise ValueError(
+            f"{name} must have shape [batch, ...] with at least one feature, not "
+            f"{list(batch.shape)}. Pass a single sample as {name}[None]."
+        )
+    if features is not None:
+        _check_values(name, batch.float())
+        name, batch = f"features({name})", _extract(features, batch)
+    rows = batch.flatten(1).to("cpu", torch.float32)
+    _check_values(name, rows.numpy(), batch)
+    return rows.numpy()
+
+
+def as_samples(
+    x: Any, context: Any, features: nn.Module | None, widths: list[int] | None
+) -> list[Array]:
+    """The rows of ``x``, then those of ``context`` if given, of the ``widths`` seen before."""
+    samples = [as_rows("x", x, features)]
+    if context is not None:
+        samples.append(as_rows("context", context))
+        if len(samples[1]) != len(samples[0]):
+            raise ValueError(f"x has {len(samples[0])} samples, but context has {len(samples[1])}.")
+    if widths is None or len(samples[0]) == 0:
+        return samples
+    if len(samples) != len(widths):
+        learned = "with" if context is None else "without"
+        raise ValueError(f"The network has learned {learned} a context, so call it {learned} one.")
+    for name, rows, width in zip(("x", "context"), samples, widths, strict=False):
+        if rows.shape[1] != width:
+            raise ValueError(
+                f"{name} has width {rows.shape[1]}, but the network has learned on width {width}."
+            )
+    return samples
+
+
+def _check_values(name: str, values: Array | Tensor, original: Tensor | None = None) -> None:
+    if values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE:
+        return
+    source = torch.as_tensor(values if original is None else original).flatten(1).cpu().double()
+    sample = int((~(source.abs() <= LARGEST_VALUE)).any(dim=1).nonzero()[0])
+    if source[sample].isfinite().all():
+        raise ValueError(f"{name} holds values beyond ±{LARGEST_VALUE:g} in sample {sample}.")
+    fault = "NaN" if source[sample].isnan().any() else "infinity"
+    raise ValueError(f"{name} holds {fault} in sample {sample}; all values must be finite.")
+
+
+def _extract(features: nn.Module, batch: Tensor) -> Tensor:
+    weight = next(features.parameters(), torch.empty(0, device=batch.device))
+    # Integers may be tokens, but uint8 is pixels.
+    is_numeric = batch.is_floating_point() or batch.dtype == torch.uint8
+    dtype = weight.dtype if is_numeric else batch.dtype
+    with torch.no_grad(), torch.autocast(weight.device.type, enabled=False):
+        pieces = [features(piece.to(weight.device, dtype)) for piece in batch.split(_FEATURE_BATCH)]
+    if not all(isinstance(piece, Tensor) and piece.ndim >= 2 for piece in pieces):
+        raise ValueError("features must return one tensor of shape [batch, ...].")
+    return torch.cat(pieces)
+
+
+def as_labels(data: Any, n_classes: int | None) -> Array:
+    """Labels as int64 ``[batch]``."""
+    labels = as_tensor("y", data).cpu()
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y must hold one label per sample, not shape {list(labels.shape)}.")
+    values = labels.double().numpy()
+    if n_classes is None:
+        too_large = f"Labels must be below {MOST_CLASSES}; number the classes from 0"
+    else:
+        too_large = f"Labels must be below n_classes={n_classes}"
+    for wrong, rule in (
+        (~np.isfinite(values), "Labels must be finite, not NaN or infinity"),
+        (values != np.floor(values), "Labels must be whole numbers, not fractional"),
+        (values < 0, "Labels must not be negative"),
+        (values >= (n_classes or MOST_CLASSES), too_large),
+    ):
+        if wrong.any():
+            raise ValueError(f"{rule}: y[{wrong.argmax()}] is {values[wrong.argmax()]:g}.")
+    return values.astype(np.int64)

@@ -1,0 +1,85 @@
+"""Arithmetic on padded float32 rows, always in the same order."""
+
+import numpy as np
+from numba import jit
+
+from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._kernels.launch import inline, kernel
+from avalanche_gln.models._kernels.simd import (
+    LANES,
+    floats_at,
+    if_less,
+    load,
+    multiply_add,
+    splat,
+    store,
+    subtract,
+    total,
+    widen,
+)
+
+
+@inline
+def dot(a: Array, b: Array) -> float:
+    """``a · b`` in float32."""
+    # Four independent sums hide the latency of the additions.
+    long, whole = splat(np.float32(0), 64), len(a) // 64 * 64
+    for i in range(0, whole, 64):
+        long = multiply_add(load(a, i, 64), load(b, i, 64), long)
+    rest = splat(np.float32(0), LANES)
+    for i in range(whole, len(a), LANES):
+        rest = multiply_add(load(a, i, LANES), load(b, i, LANES), rest)
+    return total(long) + total(rest)
+
+
+@inline
+def add_scaled(weights: Array, step: float, row: Array, limit: float) -> None:
+    """``weights = clip(weights + step * row, -limit, limit)``, in place."""
+    steps = splat(np.float32(step), LANES)
+    low, high = splat(np.float32(-limit), LANES), splat(np.float32(limit), LANES)
+    for i in range(0, len(weights), LANES):
+        value = multiply_add(steps, load(row, i, LANES), load(weights, i, LANES))
+        value = if_less(value, high, value, high)
+        store(weights, i, if_less(low, value, value, low))
+
+
+@inline
+def exact_dot(a: Array, b: Array) -> float:
+    """``a · b`` in float64: the definition of which side of a hyperplane a sample is on."""
+    sums = splat(np.float64(0), LANES)
+    for i in range(0, len(a), LANES):
+        sums = multiply_add(widen(load(a, i, LANES)), widen(load(b, i, LANES)), sums)
+    return total(sums)
+
+
+@inline
+def exact_squared_distance(a: Array, b: Array, scales: Array) -> float:
+    """``|scales * (a - b)|²`` in float64, free of cancellation: the definition of nearest.
+
+    Empty ``scales`` stand for ones.
+    """
+    sums = zero = splat(np.float64(0), LANES)
+    for i in range(0, len(a), LANES):
+        difference = subtract(widen(load(a, i, LANES)), widen(load(b, i, LANES)))
+        if len(scales):
+            difference = multiply_add(difference, widen(load(scales, i, LANES)), zero)
+        sums = multiply_add(difference, difference, sums)
+    return total(sums)
+
+
+@jit(inline="always")  # A kernel without reference counts may not call for a new array.
+def paged_row(pages: Array, page_bits: int, width: int, slot: int) -> Array:
+    """Row ``slot`` of a store whose pages of ``2 ** page_bits`` rows start at ``pages``."""
+    offset = (slot & ((1 << page_bits) - 1)) * width * 4
+    return floats_at(pages[slot >> page_bits] + offset, width)
+
+
+@kernel
+def copy_rows(pages: Array, page_bits: int, slots: Array, values: Array, write: bool) -> None:
+    """Copy the stored rows ``slots`` to ``values`` ``[slots, width]``, or from it."""
+    width = values.shape[1]
+    for index in range(len(slots)):
+        stored, value = paged_row(pages, page_bits, width, slots[index]), values[index]
+        source, target = (value, stored) if write else (stored, value)
+        for i in range(0, width, LANES):
+            store(target, i, load(source, i, LANES))

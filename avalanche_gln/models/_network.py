@@ -1,0 +1,362 @@
+"""The gated linear network, as users see it."""
+
+import copy
+import dataclasses
+import json
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from avalanche_gln.models import _file_format
+from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._checks import whole_number
+from avalanche_gln.models._core import Core
+from avalanche_gln.models._gating.base import Gating
+from avalanche_gln.models._gating.growing import GrowingGating
+from avalanche_gln.models._inputs import as_labels, as_samples
+from avalanche_gln.models._interrupts import uninterrupted
+from avalanche_gln.models._settings import Settings, arguments_from
+from avalanche_gln.models._state import require, take
+from avalanche_gln.models._team import Ranks, Solo
+
+#: The samples after which a gating's settings are judged.
+_ENOUGH_TO_JUDGE = 100
+
+
+class GatedLinearNetwork(nn.Module):
+    """A classifier that learns one sample at a time, without backpropagation.
+
+    Each neuron's gate maps the context to one region, whose weights give a logit ``a = w·u + b``
+    from the layer's input ``u``. Every neuron learns the target itself: ``w += lr (y - σ(a)) u``.
+    See Veness et al., *Gated Linear Networks* (2021), and Munari, *Extending Gated Linear Networks
+    for Continual Learning* (2022).
+
+    On the CPU the model depends only on the seed and the order of the samples, bit for bit.
+
+    Args:
+        gating: How neurons choose their region.
+        n_classes: The number of classes. By default a class is added with its first sample.
+        layers: Neurons in each layer of each class's network; by default ``(100, 25, 1)``.
+        lr: The learning rate; by default 0.01.
+        standardize: ``"online"``, ``"offline"``, ``"global"`` or ``"none"``. By default online for
+            fixed gates, and none for those that grow.
+        statistics_from: Samples that ``"offline"`` and ``"global"`` take their statistics from: of
+            ``x``, or a pair ``(x, context)``.
+        saturation: With fixed gates, a neuron beyond a probability of 0.99 is not updated
+            (``"skip"``), or is if it is wrong (``"recover"``, for labels that drift).
+        features: A module to run on ``x`` first. The network keeps a frozen copy.
+        seed: Fixes gates and dropout. By default it is drawn from PyTorch's generator.
+        max_memory: The most that the model may hold, in bytes or like ``"2GiB"``. By default half
+            of the available memory.
+        backend: ``"compiled"`` kernels or ``"torch"``; ``"auto"`` compiles on the CPU only.
+
+    Example:
+        >>> from sklearn.datasets import load_digits
+        >>> x, y = load_digits(return_X_y=True)
+        >>> net = GatedLinearNetwork(GrowingGating(threshold=2.0), n_classes=10, seed=0)
+        >>> _ = net.learn(x[:1500] / 16, y[:1500])
+        >>> predictions = net(x[1500:] / 16).argmax(dim=1).numpy()
+        >>> bool((predictions == y[1500:]).mean() > 0.85)
+        True
+    """
+
+    def __init__(
+        self,
+        gating: Gating,
+        n_classes: int | None = None,
+        *,
+        layers: Sequence[int] | None = None,
+        lr: float | None = None,
+        standardize: str | None = None,
+        statistics_from: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+        saturation: str = "skip",
+        features: nn.Module | None = None,
+        seed: int | None = None,
+        max_memory: int | str | None = None,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        if isinstance(features, nn.Module):
+            features = copy.deepcopy(features).requires_grad_(False).eval()
+        self._settings = Settings.check(
+            gating,
+            n_classes,
+            layers,
+            lr,
+            standardize,
+            statistics_from,
+            saturation,
+            features,
+            seed,
+            max_memory,
+            backend,
+        )
+        self.features = features
+        self._core: Core | None = None
+        self._device, self._team = torch.device("cpu"), Solo()
+
+    def learn(self, x: ArrayLike, y: ArrayLike, context: ArrayLike | None = None) -> Tensor:
+        """Make one update for each sample, in order.
+
+        After Ctrl-C or a `MemoryLimitError` the model is the one that its first `n_samples_seen`
+        samples give.
+
+        Args:
+            x: ``[batch, ...]``; flattened.
+            y: ``[batch]``, labels from 0.
+            context: ``[batch, ...]``, what the gates see; by default ``x``.
+
+        Returns:
+            The logits ``[batch, classes]`` from before each sample's update.
+        """
+        labels = as_labels(y, self.n_classes)
+        samples = self._read(x, context)
+        if len(labels) != len(samples[0]):
+            raise ValueError(f"x has {len(samples[0])} samples, but y has {len(labels)} labels.")
+        self._team.check_same("batches", *samples, labels, np.array(self.n_samples_seen))
+        if len(labels) == 0:
+            return self._neutral_logits(0)
+
+        core = self._core or self._new_core(self._settings, [part.shape[1] for part in samples])
+        before = core.n_samples
+        try:
+            self._core = core
+            logits = core.learn(samples, labels)
+        finally:
+            self._core = core if core.n_samples else None
+        if before < _ENOUGH_TO_JUDGE <= core.n_samples:
+            complaint = core.learner.complaint(core.n_samples)
+            if complaint:
+                warnings.warn(complaint, stacklevel=2)
+        return torch.from_numpy(logits).to(self._device)
+
+    def forward(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
+        """The logits ``[batch, classes]``. The model does not change.
+
+        There is a column for each of ``n_classes``, or else for each label up to the largest so
+        far. Labels in between that have not been seen get -1000 or less.
+        """
+        samples = self._read(x, context)
+        self._team.check_same("batches", *samples, np.array(self.n_samples_seen))
+        if self._core is None or len(samples[0]) == 0:
+            return self._neutral_logits(len(samples[0]))
+        return torch.from_numpy(self._core.predict(samples)).to(self._device)
+
+    def prune(self, max_count: int = 1) -> int:
+        """Free the regions that trained on at most ``max_count`` samples, and say how many.
+
+        Every neuron keeps at least its most used region. This is for `GrowingGating` only.
+        """
+        max_count = whole_number("max_count", max_count, 0)
+        if not isinstance(self.gating, GrowingGating):
+            raise ValueError(f"Only GrowingGating can be pruned, not {type(self.gating).__name__}.")
+        with uninterrupted():
+            return self._core.learner.prune(max_count) if self._core else 0
+
+    @property
+    def gating(self) -> Gating:
+        """The gating, as given."""
+        return self._settings.gating
+
+    @property
+    def n_classes(self) -> int | None:
+        """The number of classes, as given."""
+        return self._settings.n_classes
+
+    @property
+    def seed(self) -> int:
+        """The seed in use."""
+        return self._settings.seed
+
+    @property
+    def n_samples_seen(self) -> int:
+        """The samples learned so far."""
+        return self._core.n_samples if self._core else 0
+
+    @property
+    def n_regions(self) -> int:
+        """The regions, over all neurons, that have trained on a sample."""
+        return self._core.learner.n_regions if self._core else 0
+
+    @property
+    def n_prototypes(self) -> int:
+        """The distinct prototypes held."""
+        return self._core.learner.n_prototypes if self._core else 0
+
+    @property
+    def nbytes(self) -> int:
+        """The memory of gates, weights and statistics, which ``max_memory`` limits."""
+        return self._core.nbytes if self._core else 0
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The hyperparameters as plain data, for `from_config`."""
+        return self._settings.to_config()
+
+    @classmethod
+    def from_config(
+        cls,
+        config: Mapping[str, Any],
+        features: nn.Module | None = None,
+        gating: Gating | None = None,
+    ) -> Self:
+        """An untrained network. Code is not in a `config`: pass ``features`` or a custom gating."""
+        return cls(**arguments_from(config, gating), features=features)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write configuration and state to one file. A failure leaves the previous file whole."""
+        state = self.gather_state_dict()
+        if state is not None:
+            _file_format.write(path, self.config | {"features": self.features is not None}, state)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        features: nn.Module | None = None,
+        gating: Gating | None = None,
+        max_memory: int | str | None = None,
+    ) -> Self:
+        """Read what `save` wrote, onto the CPU.
+
+        Args:
+            features: If the network had any, a module of the same architecture. Its weights come
+                from the file.
+            gating: If the network had a custom gating, that gating.
+            max_memory: A limit in place of the saved one.
+        """
+        config, state = _file_format.read(path)
+        if config.pop("features", False) != (features is not None):
+            had = "with" if features is None else "without"
+            raise ValueError(f"{path} was saved {had} features, so load it {had} features=.")
+        if max_memory is not None:
+            config["max_memory"] = max_memory
+        network = cls.from_config(config, features, gating)
+        network.load_state_dict(state)
+        return network
+
+    def distribute(self, group: Any = None) -> Self:
+        """Keep only this rank's share of the classes of a ``torch.distributed`` group.
+
+        From then on every rank must make the same calls with the same batches, and gets the logits
+        that one process would. Counts, ``max_memory`` and ``state_dict`` concern the rank's share.
+        """
+        if isinstance(self._team, Ranks):
+            return self
+        if not self.gating._splits_by_class:
+            raise ValueError(
+                f"{type(self.gating).__name__} cannot be distributed: its classes share their gates."
+            )
+        team = Ranks(group)
+        state = self._state() | {"seed": np.array(team.first_ranks(self.seed), np.int64)}
+        ignored = {"seed": None, "max_memory": None, "backend": None}
+        team.check_same("settings", *_fingerprint(self.config | ignored))
+        self._team = team
+        self._restore(state)
+        return self
+
+    def gather_state_dict(self) -> dict[str, Tensor] | None:
+        """The whole model's ``state_dict`` on the first rank, and ``None`` on the others."""
+        whole = self._team.gather(self._state())
+        if whole is None:
+            return None
+        state = {name: torch.from_numpy(value) for name, value in whole.items()}
+        return state | (
+            self.features.state_dict(prefix="features.") if self.features is not None else {}
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode, which changes nothing: `learn` trains, and calling the network does not."""
+        super().train(mode)
+        if self.features is not None:
+            self.features.eval()
+        return self
+
+    def extra_repr(self) -> str:
+        shown = ("n_classes", "layers", "lr", "standardize", "seed")
+        return ", ".join(
+            [repr(self.gating), *(f"{n}={getattr(self._settings, n)!r}" for n in shown)]
+        )
+
+    def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
+        return as_samples(x, context, self.features, self._core.widths if self._core else None)
+
+    def _neutral_logits(self, n_samples: int) -> Tensor:
+        width = self.n_classes or (self._core.classes[-1] + 1 if self._core else 1)
+        return torch.zeros(n_samples, width, dtype=torch.float32, device=self._device)
+
+    def _new_core(self, settings: Settings, widths: list[int]) -> Core:
+        return Core(settings, widths, self.features, self._device, self._team)
+
+    def _state(self) -> State:
+        structure = json.dumps(self._settings.structure()).encode()
+        state = {
+            "structure": np.frombuffer(structure, np.uint8).copy(),
+            "seed": np.array(self.seed, np.int64),
+        }
+        return state | (self._core.state() if self._core else {})
+
+    def _restore(self, state: State) -> None:
+        """Replace all that was learned, or raise and change nothing."""
+        theirs = json.loads(take(state, "structure", np.uint8, None).tobytes())
+        for name, ours in self._settings.structure().items():
+            require(theirs.get(name) == ours, f"it has {name} {theirs.get(name)!r}, not {ours!r}")
+        settings = dataclasses.replace(self._settings, seed=int(take(state, "seed", np.int64)))
+        core = None
+        if len(state) > 2:
+            core = self._new_core(settings, take(state, "widths", np.int64, None).tolist())
+            core.restore(state)
+        self._settings, self._core = settings, core
+
+    # The learned state lives outside PyTorch's parameters and buffers, since it grows. These hooks
+    # let state_dict, load_state_dict, to, pickle and deepcopy reach it.
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination.update({prefix + k: torch.from_numpy(v) for k, v in self._state().items()})
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, metadata: Any, strict: bool, missing: list[str], *_: Any
+    ) -> None:
+        if f"{prefix}structure" not in state_dict:
+            missing.append(f"{prefix}structure")
+            return
+        own = {k[len(prefix) :]: v for k, v in state_dict.items() if k.startswith(prefix)}
+        backbone = {name for name in own if name.startswith("features.")}
+        require(self.features is not None or not backbone, "it has features")
+        self._restore({k: v.detach().cpu().numpy() for k, v in own.items() if k not in backbone})
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse)
+        before, self._device = self._device, fn(torch.empty(0, device=self._device)).device
+        if self._device != before:
+            try:
+                self._restore(self._state())
+            except BaseException:
+                self._device = before
+                raise
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._team, Ranks):
+            raise TypeError("A distributed network cannot be copied: use save or state_dict.")
+        return super().__getstate__() | {"_core": self._state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_core": None})
+        self._restore(state["_core"])
+
+
+def _fingerprint(config: Any) -> list[Array]:
+    """A configuration as arrays that are equal only for equal configurations."""
+    if isinstance(config, dict | list):
+        values = config.values() if isinstance(config, dict) else config
+        return [array for value in values for array in _fingerprint(value)]
+    if isinstance(config, Tensor):
+        return [config.cpu().float().numpy()]
+    return [np.frombuffer(repr(config).encode(), np.uint8)]

@@ -1,0 +1,155 @@
+"""A network's hyperparameters: checking them, and writing them down as plain data."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from avalanche_gln.models._checks import one_of, real_number, whole_number
+from avalanche_gln.models._gating.base import Gating
+from avalanche_gln.models._gating.growing import GrowingGating
+from avalanche_gln.models._gating.halfspace import HalfspaceGating
+from avalanche_gln.models._gating.prototype import PrototypeGating
+from avalanche_gln.models._inputs import MOST_CLASSES, as_rows
+from avalanche_gln.models._memory import parse_bytes
+from avalanche_gln.models._standardize import MODES, Statistics
+
+#: These names are part of the file format.
+_GATINGS: dict[str, type[Gating]] = {
+    "halfspace": HalfspaceGating,
+    "prototype": PrototypeGating,
+    "growing": GrowingGating,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `GatedLinearNetwork`, checked and with defaults filled in."""
+
+    gating: Gating
+    n_classes: int | None
+    layers: tuple[int, ...]
+    lr: float
+    standardize: str
+    #: For the offline modes: those of the input, then of a separate context if there is one.
+    statistics: tuple[Statistics, ...]
+    saturation: str
+    seed: int
+    max_memory: int | None
+    backend: str
+
+    @classmethod
+    def check(
+        cls,
+        gating: Gating,
+        n_classes: int | None,
+        layers: Sequence[int] | None,
+        lr: float | None,
+        standardize: str | None,
+        statistics_from: Any,
+        saturation: str,
+        features: nn.Module | None,
+        seed: int | None,
+        max_memory: int | str | None,
+        backend: str,
+    ) -> "Settings":
+        """Raise a ``ValueError`` for the first argument that makes no sense."""
+        if not isinstance(gating, Gating):
+            raise ValueError(f"gating must be a gating such as HalfspaceGating(), not {gating!r}.")
+        if features is not None and not isinstance(features, nn.Module):
+            raise ValueError(f"features must be a torch.nn.Module, not {features!r}.")
+        if n_classes is not None:
+            n_classes = whole_number("n_classes", n_classes, 1, MOST_CLASSES)
+        layers = gating._layers if layers is None else layers
+        if isinstance(layers, str) or not hasattr(layers, "__len__") or len(layers) == 0:
+            raise ValueError(f"layers must be sizes such as {gating._layers}, not {layers!r}.")
+        layers = tuple(whole_number("Each size in layers", size, 1) for size in layers)
+        gating._check_layers(layers)
+        mode = gating._standardize if standardize is None else standardize
+        mode = one_of("standardize", mode, MODES)
+        max_memory = gating._max_memory if max_memory is None else max_memory
+        seed = int(torch.randint(2**31, ())) if seed is None else seed
+        return cls(
+            gating=gating,
+            n_classes=n_classes,
+            layers=layers,
+            lr=real_number("lr", gating._lr if lr is None else lr, 1e6),
+            standardize=mode,
+            saturation=one_of("saturation", saturation, ("skip", "recover")),
+            seed=whole_number("seed", seed, 0, 2**63 - 1),
+            max_memory=None if max_memory is None else parse_bytes("max_memory", max_memory),
+            backend=one_of("backend", backend, ("auto", "compiled", "torch")),
+            statistics=_measure(mode, statistics_from, features),
+        )
+
+    @property
+    def kind(self) -> str:
+        """The gating's name in a configuration."""
+        return next((n for n, kind in _GATINGS.items() if type(self.gating) is kind), "custom")
+
+    def structure(self) -> dict[str, Any]:
+        """What two networks must share for the state of one to mean the same in the other."""
+        return {
+            "gating": self.kind,
+            "prototypes from data": self.gating._examples() is not None,
+            "layers": list(self.layers),
+            "standardize": self.standardize,
+        }
+
+    def to_config(self) -> dict[str, Any]:
+        """Numbers, strings, lists, dictionaries and tensors only."""
+        config = _fields(self)
+        gating = (
+            {"name": type(self.gating).__name__} if self.kind == "custom" else _fields(self.gating)
+        )
+        config["gating"] = {"kind": self.kind, **gating}
+        config["layers"] = list(self.layers)
+        config["statistics"] = [
+            {name: torch.from_numpy(value) for name, value in statistics.state().items()}
+            for statistics in self.statistics
+        ]
+        return config
+
+
+def arguments_from(config: Mapping[str, Any], gating: Gating | None) -> dict[str, Any]:
+    """The inverse of `Settings.to_config`, as arguments for `GatedLinearNetwork`."""
+    arguments, described = dict(config), dict(config["gating"])
+    kind = described.pop("kind")
+    if gating is None and kind == "custom":
+        name = described["name"]
+        raise ValueError(f"This network has a gating of your own: pass gating={name}(...).")
+    arguments["gating"] = _GATINGS[kind](**described) if gating is None else gating
+    measured = [
+        Statistics(entry["mean"].cpu().numpy(), entry["variance"].cpu().numpy())
+        for entry in arguments.pop("statistics")
+    ]
+    return arguments | {"statistics_from": tuple(measured) or None}
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def _measure(mode: str, samples: Any, features: nn.Module | None) -> tuple[Statistics, ...]:
+    if (samples is None) == (mode in ("offline", "global")):
+        raise ValueError(
+            "standardize='offline' and 'global' need statistics_from, samples of the data, and the "
+            f"other modes take none; got standardize={mode!r} with{'out' * (samples is None)} it."
+        )
+    if samples is None:
+        return ()
+    sources = samples if isinstance(samples, tuple) else (samples,)
+    if len(sources) not in (1, 2):
+        raise ValueError("statistics_from must be samples of x, or a pair (x, context).")
+    measured = []
+    for source, extractor in zip(sources, (features, None), strict=False):
+        if not isinstance(source, Statistics):
+            rows = as_rows("statistics_from", source, extractor)
+            if len(rows) == 0:
+                raise ValueError("statistics_from holds no samples.")
+            source = Statistics.of(rows, per_feature=mode == "offline")
+        measured.append(source)
+    return tuple(measured)

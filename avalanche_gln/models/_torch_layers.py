@@ -1,0 +1,78 @@
+"""The layers in plain PyTorch, for any device. `_kernels.neurons` is their compiled twin."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._kernels.gates import NO_REGION
+from avalanche_gln.models._kernels.neurons import MOST_VISITS, NO_ROW, Rule
+from avalanche_gln.models._regions import Regions
+from avalanche_gln.models._weights import TensorRows
+
+#: The most weights gathered at once.
+_MOST_NUMBERS = 2**24
+
+
+def run_layer(
+    books: Regions,
+    index: int,
+    inputs: Tensor,
+    regions: Array,
+    rule: Rule,
+    targets: Tensor | None,
+) -> Tensor:
+    """The outputs ``[classes, batch, size]`` of layer ``index``.
+
+    Args:
+        inputs: ``[classes or 1, batch, width]``.
+        regions: ``[the network's neurons, batch]``.
+        targets: ``[classes, batch]`` to learn them by ``rule``, or ``None`` to predict.
+    """
+    layer, rows = books.layers[index], books.weights[index]
+    assert isinstance(rows, TensorRows)
+    routes = regions.reshape(-1, books.per_class, regions.shape[1])[:, layer]
+    heads, units, samples = np.nonzero(routes != NO_REGION)
+    cells = (heads * books.per_class + layer.start + units, routes[heads, units, samples])
+    if targets is not None:
+        _book(books, rows, cells)
+    slots = books.slots[cells]
+    visits = torch.from_numpy(np.stack([slots, heads, units, samples])[:, slots != NO_ROW])
+    visits = visits.to(inputs.device)
+
+    logits = inputs.new_zeros(len(routes), routes.shape[2], routes.shape[1])
+    for some in [visits] if targets is None else _rounds(visits):
+        for slot, head, unit, sample in some.split(_MOST_NUMBERS // rows.width + 1, dim=1):
+            weights, values = rows.values[slot], inputs[head % len(inputs), sample]
+            logit = logits[head, sample, unit] = (weights * values).sum(dim=1)
+            if targets is not None:
+                limit, steps = rule.weight_limit, _steps(logit, targets[head, sample], rule)
+                rows.values[slot] = weights.addcmul_(steps[:, None], values).clamp_(-limit, limit)
+    return logits
+
+
+def _book(books: Regions, rows: TensorRows, cells: tuple[Array, Array]) -> None:
+    """Count the visits, and give a row of zeros to each region that has none."""
+    flat, counts = np.unique(np.ravel_multi_index(cells, books.slots.shape), return_counts=True)
+    slots, visits = books.slots.reshape(-1), books.visits.reshape(-1)
+    new, first = flat[slots[flat] == NO_ROW], rows.count
+    rows.resize(first + len(new))
+    rows.values[first : rows.count] = 0
+    slots[new] = np.arange(first, rows.count)
+    visits[flat] = np.minimum(visits[flat] + counts, MOST_VISITS)
+
+
+def _rounds(visits: Tensor) -> tuple[Tensor, ...]:
+    """Group the visits so that round ``k`` holds each region's ``k``-th: they are independent."""
+    visits = visits[:, visits[0].argsort(stable=True)]
+    slots = visits[0].contiguous()
+    turns = torch.arange(len(slots), device=slots.device) - torch.searchsorted(slots, slots)
+    return visits[:, turns.argsort(stable=True)].split(turns.bincount(minlength=1).tolist(), dim=1)
+
+
+def _steps(logits: Tensor, targets: Tensor, rule: Rule) -> Tensor:
+    signs = 2 * targets.to(logits.dtype) - 1
+    skipped = logits.abs() > rule.saturation
+    if rule.recover:
+        skipped &= (logits > 0) == targets
+    return (rule.lr * signs * torch.sigmoid(-signs * logits)).masked_fill(skipped, 0)
