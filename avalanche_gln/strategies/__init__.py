@@ -6,10 +6,15 @@ from typing import Any
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
     "AdaptivePGLN": "_gln",
+    "ConstantRatePlugin": "_rate_controls",
+    "FallingRatePlugin": "_rate_controls",
     "GLN": "_gln",
     "GLNStrategy": "_template",
     "GrowPGLN": "_gln",
+    "ISYANA": "_isyana",
+    "ISYANAPlugin": "_isyana",
     "ProtoGLN": "_gln",
+    "XdGPlugin": "_xdg",
     "gln_metrics": "_size_metrics",
     "load_checkpoint": "_checkpoint",
     "save_checkpoint": "_checkpoint",

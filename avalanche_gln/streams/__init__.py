@@ -3,12 +3,16 @@
 from avalanche_gln.streams._benchmark import Benchmark
 from avalanche_gln.streams._digits import split_digits
 from avalanche_gln.streams._mnist import permuted_mnist, split_mnist
+from avalanche_gln.streams._omniglot import omniglot
+from avalanche_gln.streams._rotated import rotated_mnist
 from avalanche_gln.streams._tensors import from_tensors
 
 __all__ = [
     "Benchmark",
     "from_tensors",
+    "omniglot",
     "permuted_mnist",
+    "rotated_mnist",
     "split_digits",
     "split_mnist",
 ]

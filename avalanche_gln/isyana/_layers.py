@@ -1,0 +1,138 @@
+"""Finding a model's hidden layers."""
+
+import difflib
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from avalanche_gln.isyana._hooks import OnePass
+
+Layer = nn.Linear | nn.Conv2d
+LayerList = Iterable[str | nn.Module]
+
+
+class HiddenLayers:
+    """The hidden layers, kept by name because growing models replace their modules.
+
+    Unless the user lists them, they are the trainable ``Linear`` and ``Conv2d`` layers whose
+    output reaches another module with a weight matrix. That is read from the autograd graph of a
+    real pass, so neither the order of definition nor the number of heads matters.
+    """
+
+    def __init__(self, layers: LayerList | None) -> None:
+        if isinstance(layers, str | nn.Linear | nn.Conv2d):
+            layers = [layers]
+        self._listed = None if layers is None else list(layers)
+        if self._listed is not None:
+            if not self._listed:
+                raise ValueError("layers is empty; pass None to have the hidden layers found.")
+            for layer in self._listed:
+                if not isinstance(layer, str | nn.Module):
+                    raise ValueError(f"layers must hold names or modules, but holds {layer!r}.")
+        self.names: list[str] = []
+        self.outputs: list[str] = []
+        self.stale = True
+        self._ran: dict[str, Layer] = {}
+        self._graphs: list[Any] = []
+
+    def check(self, model: nn.Module) -> None:
+        """Raise now whatever can be known without running the model."""
+        if self._listed is not None:
+            self.names = list(dict.fromkeys(_name_of(layer, model) for layer in self._listed))
+            self._listed = list(self.names)
+        elif not any(_usable(m) and m.weight.requires_grad for m in model.modules()):
+            raise _no_layers(model)
+
+    def modules(self, model: nn.Module) -> dict[str, Layer]:
+        """The hidden layers that ``model`` has now."""
+        return _look_up(model, self.names)
+
+    def output_modules(self, model: nn.Module) -> dict[str, Layer]:
+        """The layers that were outputs in the last surveyed pass."""
+        return _look_up(model, self.outputs)
+
+    def survey(self, model: nn.Module, hooks: OnePass) -> dict[str, Layer]:
+        """Trace the coming pass for ``conclude``; return every layer that may prove hidden."""
+        self._ran, self._graphs = {}, []
+        for name, module in model.named_modules():
+            own = module.parameters(recurse=False)
+            if isinstance(module, Layer) or any(nn.parameter.is_lazy(p) or p.ndim > 1 for p in own):
+                hooks.on_input(module, partial(self._note, name, module))
+        return {name: module for name, module in model.named_modules() if _usable(module)}
+
+    def conclude(self, model: nn.Module) -> None:
+        """Sort the layers that ran in the surveyed pass into hidden and output layers."""
+        ran, upstream = self._ran, _parameters_behind(self._graphs)
+        self._ran, self._graphs = {}, []
+        hidden = [name for name, layer in ran.items() if id(layer.weight) in upstream]
+        self.outputs = [name for name in ran if name not in hidden]
+        if self._listed is None:
+            self.names = list(dict.fromkeys(self.names + hidden))
+        if not self.names:
+            raise _no_layers(model)
+        self.stale = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_ran": {}, "_graphs": []}
+
+    def _note(self, name: str, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        if _usable(module):
+            self._ran[name] = module  # type: ignore[assignment]
+        self._graphs += [value.grad_fn for value in inputs if isinstance(value, Tensor)]
+
+
+def _usable(module: nn.Module) -> Any:
+    # A reparametrised weight is computed anew in each pass, so it has no step to scale.
+    return isinstance(module, Layer) and "weight" in dict(module.named_parameters(recurse=False))
+
+
+def _look_up(model: nn.Module, names: list[str]) -> dict[str, Layer]:
+    found = {}
+    for name in names:
+        try:
+            module = model.get_submodule(name)
+        except AttributeError:
+            continue
+        if isinstance(module, Layer):
+            found[name] = module
+    return found
+
+
+def _parameters_behind(nodes: list[Any]) -> set[int]:
+    """The ids of the leaf tensors on which these autograd nodes depend."""
+    leaves, visited = set(), set()
+    while nodes:
+        node = nodes.pop()
+        if node is not None and node not in visited:
+            visited.add(node)
+            if hasattr(node, "variable"):
+                leaves.add(id(node.variable))
+            nodes += [parent for parent, _ in node.next_functions]
+    return leaves
+
+
+def _name_of(layer: str | nn.Module, model: nn.Module) -> str:
+    modules = dict(model.named_modules(remove_duplicate=False))
+    usable = [name for name, module in modules.items() if _usable(module)]
+    if isinstance(layer, nn.Module):
+        name = next((name for name, module in modules.items() if module is layer), None)
+        if name is None:
+            raise ValueError(f"layers holds {layer}, which is not part of the model.")
+        layer = name
+    if layer in usable:
+        return layer
+    if layer in modules:
+        problem = f"is a {type(modules[layer]).__name__}, not a plain Linear or Conv2d"
+    else:
+        close = difflib.get_close_matches(layer, usable, n=1)
+        problem = "is not in the model" + (f" (did you mean {close[0]!r}?)" if close else "")
+    raise ValueError(f"Layer {layer!r} {problem}. The usable layers are {usable}.")
+
+
+def _no_layers(model: nn.Module) -> ValueError:
+    return ValueError(
+        f"Found no hidden layer in {type(model).__name__}: it needs a trainable Linear or Conv2d "
+        "whose output feeds another layer. If it has one, name it with layers=[...]."
+    )

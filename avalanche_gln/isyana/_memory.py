@@ -1,0 +1,127 @@
+"""Everything that ISYANA learns about a stream, and the factors that follow from it."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from avalanche_gln.isyana._autoencoder import Autoencoder
+from avalanche_gln.isyana._relevance import Moments
+from avalanche_gln.isyana._rules import Rule
+from avalanche_gln.isyana._similarity import ClassGaussians
+
+
+class Memory:
+    """Relevance and similarity for the current experience, and frozen for the old ones.
+
+    Classes are indexed by (experience, label). The current ones are the labels met so far.
+    """
+
+    def __init__(self, rule: Rule, seed: int) -> None:
+        self.rule = rule
+        self.seed = seed
+        self.labels: list[int] = []
+        self.sizes: list[int] = []  # The number of classes in each old experience.
+        self.moments: dict[str, Moments] = {}
+        self.old_relevance: dict[str, Tensor] = {}  # [old classes, neurons], as the rule stores it.
+        self.autoencoder: Autoencoder | None = None
+        self.gaussians = ClassGaussians()
+        self._old_totals: dict[str, Tensor] = {}
+
+    def update(self, x: Tensor, y: Tensor, logits: Tensor, activations: dict[str, Tensor]) -> None:
+        """Learn from one batch of the current experience."""
+        labels = sorted({*self.labels, *y.tolist()})
+        if labels[0] < 0 or int(y.max()) >= logits.shape[1]:
+            raise ValueError(
+                f"Labels run from {int(y.min())} to {int(y.max())}, "
+                f"but the model gave {logits.shape[1]} logits."
+            )
+        if self.rule.similarity:
+            x = x.detach().reshape(len(x), -1).to(logits.device, torch.float32)
+            if self.autoencoder is None:
+                self.autoencoder = Autoencoder.create(x.shape[1], self.seed)
+            if x.shape[1] != self.autoencoder.n_inputs:
+                raise ValueError(
+                    f"Task similarity was built for {self.autoencoder.n_inputs} input values, but "
+                    f"this batch has {x.shape[1]}. Pass similarity=False if input sizes vary."
+                )
+            self.gaussians.update(self.autoencoder.learn(x), y, labels[-1] + 1)
+            self._old_totals = {}
+        self.labels = labels
+        for name, values in activations.items():
+            moments = self.moments.get(name)
+            if moments is None or moments.covariance.shape[1] != values.shape[1]:
+                moments = self.moments[name] = Moments.empty(values.shape[1], logits.shape[1])
+            moments.update(values, logits.to(values.device))
+
+    def freeze(self) -> None:
+        """Make the current classes old."""
+        if not self.labels:
+            return
+        for name in {**self.old_relevance, **self.moments}:
+            if name in self.moments:
+                new = self.rule.stored(self.moments[name].relevance(self.labels)).T
+            else:
+                old = self.old_relevance[name]
+                new = old.new_zeros(len(self.labels), old.shape[1])
+            old = self.old_relevance.get(name, new.new_zeros(sum(self.sizes), 0))
+            self.old_relevance[name] = torch.cat([_widen(old.to(new), new.shape[1]), new])
+        if self.rule.similarity:
+            self.gaussians.freeze(self.labels)
+        self.sizes.append(len(self.labels))
+        self.labels, self.moments, self._old_totals = [], {}, {}
+
+    def factors(self, widths: dict[str, int]) -> dict[str, Tensor]:
+        """The ``[neurons]`` factors of the layers with these names and widths."""
+        if self.old_relevance and not self._old_totals:
+            # Without similarity this holds for the whole experience, however many came before.
+            if self.rule.similarity:
+                similarity = self.gaussians.to_old_classes(self.labels)
+            else:
+                similarity = torch.zeros(sum(self.sizes))
+            weights = self.rule.weights(similarity)
+            self._old_totals = {
+                name: weights.to(old) @ old for name, old in self.old_relevance.items()
+            }
+        factors = {}
+        for name, width in widths.items():
+            total = _widen(self._old_totals.get(name, torch.zeros(0, dtype=torch.float32)), width)
+            if self.rule.uses_current_classes and name in self.moments:
+                current = _widen(self.moments[name].relevance(self.labels).sum(dim=1), width)
+                total = current + total.to(current)
+            factors[name] = self.rule.factors(total)
+        return factors
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the state, in tensors and plain Python values."""
+        return copy.deepcopy(
+            {
+                "labels": self.labels,
+                "sizes": self.sizes,
+                "moments": {name: vars(moments) for name, moments in self.moments.items()},
+                "old_relevance": self.old_relevance,
+                "autoencoder": None if self.autoencoder is None else vars(self.autoencoder),
+                "gaussians": vars(self.gaussians),
+                "seed": self.seed,
+            }
+        )
+
+    @classmethod
+    def from_state_dict(cls, rule: Rule, state: dict[str, Any]) -> "Memory":
+        """The inverse of ``state_dict``."""
+        state = copy.deepcopy(state)
+        self = cls(rule, state["seed"])
+        self.labels, self.sizes = state["labels"], state["sizes"]
+        self.moments = {name: Moments(**values) for name, values in state["moments"].items()}
+        self.old_relevance = state["old_relevance"]
+        if state["autoencoder"] is not None:
+            self.autoencoder = Autoencoder(**state["autoencoder"])
+        self.gaussians = ClassGaussians(**state["gaussians"])
+        return self
+
+
+def _widen(values: Tensor, width: int) -> Tensor:
+    """Fit the last axis to a layer that has changed its width; new neurons matter to no class."""
+    return values if values.shape[-1] == width else pad(values, (0, width - values.shape[-1]))

@@ -1,0 +1,26 @@
+"""What the per-neuron plugins need to know about Avalanche's experiences and batches."""
+
+from typing import Any
+
+from torch import Tensor
+
+
+def starts_task(experience: Any) -> bool:
+    """False only for the later pieces of a task that an online stream has cut up."""
+    return getattr(experience.logging(), "is_first_subexp", True)
+
+
+def ends_task(experience: Any) -> bool:
+    """Whether the task is known to end here. Avalanche does not flag every last piece."""
+    return getattr(experience.logging(), "is_last_subexp", True)
+
+
+def batch_tasks(strategy: Any) -> Tensor | None:
+    """The ``[batch]`` task labels, if the batch has any."""
+    return strategy.mb_task_id if len(strategy.mbatch) >= 3 else None
+
+
+def own_values(experience: Any, attribute: str) -> list[int] | None:
+    """The distinct ``targets`` or ``targets_task_labels`` of an experience's own data."""
+    values = getattr(experience.dataset, attribute, None)
+    return None if values is None else sorted({int(v) for v in getattr(values, "uniques", values)})

@@ -1,0 +1,159 @@
+"""ISYANA for Avalanche (Mao, Weng, Pratama and Yapp, 2021)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from avalanche.core import SupervisedPlugin
+from avalanche.training.templates import SupervisedTemplate
+from torch import Tensor, nn
+
+from avalanche_gln.isyana import RateController
+from avalanche_gln.isyana._layers import LayerList
+from avalanche_gln.strategies._experiences import batch_tasks, ends_task, own_values, starts_task
+from avalanche_gln.strategies._isyana_logging import log_factors, log_similarity
+
+
+class ISYANAPlugin(SupervisedPlugin):
+    """Gives each hidden neuron its own learning rate, in any gradient-based strategy.
+
+    ``rule``, ``a``, ``b``, ``c``, ``similarity``, ``layers`` and ``seed`` are those of
+    :class:`avalanche_gln.isyana.RateController`, which is kept as ``controller``. With a
+    ``TensorboardLogger``, the factors and the task similarity are logged after each experience.
+
+    Args:
+        log_every: also log the factors every so many training iterations.
+    """
+
+    def __init__(
+        self,
+        rule: str = "published",
+        *,
+        a: float = 1.0,
+        b: float | None = None,
+        c: float = -0.1,
+        similarity: bool | None = None,
+        layers: LayerList | None = None,
+        seed: int = 0,
+        log_every: int | None = None,
+    ) -> None:
+        super().__init__()
+        if log_every is not None and (type(log_every) is not int or log_every < 1):
+            raise ValueError(f"log_every must be a positive integer or None, not {log_every!r}.")
+        self.controller = RateController(
+            rule, a=a, b=b, c=c, similarity=similarity, layers=layers, seed=seed
+        )
+        self.log_every = log_every
+        self._own: dict[str, list[int] | None] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The controller's state."""
+        return self.controller.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the controller's state."""
+        self.controller.load_state_dict(state)
+
+    def before_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        self.controller.check(strategy.model)
+        if starts_task(strategy.experience):
+            self._end_task(strategy)
+        # Only a plugin such as Replay brings in samples that are not the experience's own.
+        for attribute in ("targets", "targets_task_labels"):
+            own = own_values(strategy.experience, attribute)
+            if own is not None and not starts_task(strategy.experience):
+                own = sorted({*own, *(self._own.get(attribute) or [])})
+            self._own[attribute] = own
+
+    def before_forward(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        self.controller.watch(strategy.model)
+
+    def after_forward(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        tasks = batch_tasks(strategy)
+        self.controller.observe(
+            strategy.mb_x,
+            strategy.mb_y,
+            strategy.mb_output,
+            tasks=tasks,
+            current=self._current(strategy.mb_y, tasks),
+        )
+
+    def before_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        self.controller.before_step(strategy.model)
+
+    def after_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        self.controller.after_step()
+        if self.log_every and strategy.clock.train_iterations % self.log_every == 0:
+            log_factors(strategy, self.controller)
+
+    def after_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        if ends_task(strategy.experience):
+            self._end_task(strategy)
+
+    def _end_task(self, strategy: Any) -> None:
+        if self.controller.relevance:
+            log_factors(strategy, self.controller)
+            log_similarity(strategy, self.controller)
+        self.controller.end_experience()
+
+    def _current(self, y: Tensor, tasks: Tensor | None) -> Tensor | None:
+        """Which samples have a label and a task of this experience; None if all do."""
+        current = None
+        for values, attribute in ((y, "targets"), (tasks, "targets_task_labels")):
+            own = self._own.get(attribute)
+            if own is None or values is None or values.ndim != 1 or {*values.tolist()} <= {*own}:
+                continue
+            matches = torch.isin(values, values.new_tensor(own))
+            current = matches if current is None else current & matches
+        return current
+
+
+class ISYANA(SupervisedTemplate):
+    """``Naive`` with an :class:`ISYANAPlugin`, in the shape of Avalanche's ``EWC``.
+
+    It takes the plugin's arguments and Avalanche's usual ones: ``train_mb_size``,
+    ``train_epochs``, ``eval_mb_size``, ``device``, ``evaluator``, ``eval_every`` and so on.
+    """
+
+    def __init__(
+        self,
+        *,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        criterion: Any = None,
+        rule: str = "published",
+        a: float = 1.0,
+        b: float | None = None,
+        c: float = -0.1,
+        similarity: bool | None = None,
+        layers: LayerList | None = None,
+        seed: int = 0,
+        log_every: int | None = None,
+        plugins: Sequence[SupervisedPlugin] | None = None,
+        **base_kwargs: Any,
+    ) -> None:
+        if any(isinstance(plugin, ISYANAPlugin) for plugin in plugins or []):
+            raise ValueError("ISYANA brings its own ISYANAPlugin; another would scale steps twice.")
+        plugin = ISYANAPlugin(
+            rule,
+            a=a,
+            b=b,
+            c=c,
+            similarity=similarity,
+            layers=layers,
+            seed=seed,
+            log_every=log_every,
+        )
+        plugin.controller.check(model)
+        super().__init__(
+            model=model,
+            optimizer=optimizer,
+            criterion=nn.CrossEntropyLoss() if criterion is None else criterion,
+            plugins=[*(plugins or []), plugin],
+            **base_kwargs,
+        )
+
+    @property
+    def controller(self) -> RateController:
+        """The plugin's controller, with the factors and the task similarity."""
+        return next(p.controller for p in self.plugins if isinstance(p, ISYANAPlugin))
