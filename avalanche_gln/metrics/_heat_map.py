@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -30,3 +31,10 @@ def heat_map(matrix: Any, ax: Axes | None = None) -> tuple[Figure, Axes]:
         size = 9 if len(percent) <= 6 else 6
         ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=color, size=size)
     return figure, ax
+
+
+def pixels(figure: Figure) -> np.ndarray:
+    """A figure as uint8 ``[height, width, 3]``, for TensorBoard."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]

@@ -5,6 +5,7 @@ from typing import Any
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
+    "AccuracyMatrixPlugin": "_accuracy_matrix",
     "AdaptivePGLN": "_gln",
     "ConstantRatePlugin": "_rate_controls",
     "FallingRatePlugin": "_rate_controls",
@@ -14,6 +15,8 @@ _EXPORTS = {
     "ISYANA": "_isyana",
     "ISYANAPlugin": "_isyana",
     "ProtoGLN": "_gln",
+    "RandomFeatureLDA": "_random_features",
+    "SIPlugin": "_synaptic_intelligence",
     "XdGPlugin": "_xdg",
     "gln_metrics": "_size_metrics",
     "load_checkpoint": "_checkpoint",
