@@ -6,6 +6,7 @@ from avalanche_gln.streams._mnist import permuted_mnist, split_mnist
 from avalanche_gln.streams._omniglot import omniglot
 from avalanche_gln.streams._rotated import rotated_mnist
 from avalanche_gln.streams._tensors import from_tensors
+from avalanche_gln.streams._vision import split_cifar10, split_cifar100, split_fashion_mnist
 
 __all__ = [
     "Benchmark",
@@ -13,6 +14,9 @@ __all__ = [
     "omniglot",
     "permuted_mnist",
     "rotated_mnist",
+    "split_cifar10",
+    "split_cifar100",
     "split_digits",
+    "split_fashion_mnist",
     "split_mnist",
 ]
