@@ -7,6 +7,7 @@ from avalanche_gln.models._gating.halfspace import HalfspaceGating
 from avalanche_gln.models._gating.prototype import PrototypeGating
 from avalanche_gln.models._memory import MemoryLimitError
 from avalanche_gln.models._network import GatedLinearNetwork
+from avalanche_gln.models._random_features import RandomFeatureClassifier
 
 __all__ = [
     "CustomGating",
@@ -16,4 +17,5 @@ __all__ = [
     "HalfspaceGating",
     "MemoryLimitError",
     "PrototypeGating",
+    "RandomFeatureClassifier",
 ]

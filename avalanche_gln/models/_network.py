@@ -251,7 +251,7 @@ class GatedLinearNetwork(nn.Module):
             return self
         if not self.gating._splits_by_class:
             raise ValueError(
-                f"{type(self.gating).__name__} cannot be distributed: its classes share their gates."
+                f"{type(self.gating).__name__} cannot be distributed: its classes share gates."
             )
         team = Ranks(group)
         state = self._state() | {"seed": np.array(team.first_ranks(self.seed), np.int64)}

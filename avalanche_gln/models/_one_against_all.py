@@ -7,6 +7,7 @@ very result of learning one sample at a time.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -95,15 +96,15 @@ class OneAgainstAll(Learner):
             return self._run_on_device(inputs, regions, targets, scale)
 
         for index, size in enumerate(self._blueprint.layers):
-            layer = self._layer(index)
             logits = np.empty((len(self.classes), size, len(batch)), np.float32)
-            work = (len(self.classes) * -(-size // neurons.GROUP), logits.size * inputs.shape[2])
-            if targets is None or needed is None:
-                in_parallel(neurons.predict_layer, *work, layer, inputs, regions, logits)
-            else:
-                free = self.regions.set_aside(index, needed)
-                lesson = (self._rule, inputs, regions, targets, free)
-                in_parallel(neurons.learn_layer, *work, self._layer(index), *lesson, logits)
+            job, lesson = neurons.predict_layer, []
+            if needed is not None:
+                job = neurons.learn_layer
+                lesson = [self._rule, targets, self.regions.set_aside(index, needed)]
+            arguments = (self._layer(index), inputs, regions, logits, *lesson)
+            space = partial(neurons.sorting_space, self.router.capacity, len(batch))
+            cost = logits.size * inputs.shape[2]
+            in_parallel(job, len(logits) * size, cost, *arguments, scratch=space)
             if index + 1 < len(self.regions.weights):
                 inputs = aligned((len(logits), len(batch), self.regions.weights[index + 1].width))
                 passed = (logits, np.float32(scale), np.float32(self._input_limit), inputs)

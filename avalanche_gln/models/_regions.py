@@ -60,7 +60,7 @@ class Regions:
 
     def count_rows(self, regions: Array, capacity: int) -> Array:
         """The rows ``[classes, neurons]`` that learning on ``regions`` will need."""
-        needed, tally = np.empty(len(regions), np.int64), np.zeros(capacity, np.int32)
+        needed, tally = np.empty(len(regions), np.int64), np.zeros(1 + capacity, np.int32)
         count_new_rows(regions, self.slots, self.visits, self._rowless_visits, tally, needed)
         return needed.reshape(-1, self.per_class)
 
@@ -76,7 +76,7 @@ class Regions:
             table.append(n_classes * self.per_class - len(table.values))
 
     def set_aside(self, layer: int, needed: Array) -> Array:
-        """Add a layer's ``needed`` rows; return the first slot ``[classes, size]`` of each neuron."""
+        """Add a layer's ``needed`` rows; return each neuron's first slot ``[classes, size]``."""
         counts, rows = needed[:, self.layers[layer]], self.weights[layer]
         first_slots = rows.count + counts.cumsum().reshape(counts.shape) - counts
         rows.resize(rows.count + int(counts.sum()))

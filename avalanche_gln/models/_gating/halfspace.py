@@ -10,7 +10,6 @@ from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.on_device import DeviceRows
 from avalanche_gln.models._gating.sketch import BLOCK, Query, Sketch
 from avalanche_gln.models._kernels.gates import sides_of_hyperplanes
-from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._learner import Batch, Blueprint, Learner
 from avalanche_gln.models._one_against_all import OneAgainstAll
 from avalanche_gln.models._router import Router
@@ -77,12 +76,11 @@ class _HalfspaceRouter(Router):
         hyperplanes, query = self._hyperplanes.values, Query(self._copy, batch.contexts)
         regions = np.empty((len(hyperplanes) // self._n_bits, len(batch)), np.int32)
 
-        def route_tiles(start: int, stop: int) -> None:
-            for tile, first, scores in query.scores(start, stop, BLOCK - BLOCK % self._n_bits):
-                estimates = (tile.start, tile.stop, first, scores, query.errors)
-                sides_of_hyperplanes(*estimates, batch.contexts, hyperplanes, regions)
+        def decide(samples: slice, first_row: int, scores: Array) -> None:
+            estimates = (samples.start, samples.stop, first_row, scores, query.errors)
+            sides_of_hyperplanes(*estimates, batch.contexts, hyperplanes, regions)
 
-        in_parallel(route_tiles, query.n_tiles, query.cost)
+        query.scan(decide, BLOCK - BLOCK % self._n_bits)
         return regions
 
     def class_state(self, head: int) -> State:

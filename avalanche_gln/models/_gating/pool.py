@@ -6,7 +6,6 @@ from avalanche_gln.models._arrays import Array, State, Table, pad, padded_width
 from avalanche_gln.models._gating.on_device import DeviceRows
 from avalanche_gln.models._gating.sketch import BLOCK, FLOAT32_ERROR, FLOAT64_ERROR, Query, Sketch
 from avalanche_gln.models._kernels.gates import NO_REGION, nearest_members
-from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._learner import Batch, Blueprint
 from avalanche_gln.models._state import require, take
 
@@ -127,15 +126,14 @@ class Pool:
 
         query = self._query(self._copy, batch)
 
-        def search_tiles(start: int, stop: int) -> None:
-            for tile, first, scores in query.scores(start, stop, block):
-                some = neurons_at(first)
-                estimates = (tile.start, tile.stop, first, scores, query.errors)
-                lists = (self.rows, members[some], sizes[some])
-                outputs = (regions[some], distances[some])
-                nearest_members(*estimates, batch.contexts, batch.metric, *lists, *outputs)
+        def decide(samples: slice, first_row: int, scores: Array) -> None:
+            some = neurons_at(first_row)
+            estimates = (samples.start, samples.stop, first_row, scores, query.errors)
+            lists = (self.rows, members[some], sizes[some])
+            outputs = (regions[some], distances[some])
+            nearest_members(*estimates, batch.contexts, batch.metric, *lists, *outputs)
 
-        in_parallel(search_tiles, query.n_tiles, query.cost)
+        query.scan(decide, block)
         distances += query.squares.astype(np.float32)
         return distances, query.distance_errors
 

@@ -1,6 +1,6 @@
 """Rows kept in 16 bits, to multiply them quickly with a batch of contexts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -71,8 +71,6 @@ class Query:
         self._sketch = sketch
         self._codes, facts = _quantized(contexts, sketch.origin)
         self._scales, lengths, lost = facts.T
-        self.n_tiles = -(-len(contexts) // TILE)
-        self.cost = 2 * max(len(contexts), 4) * sketch.codes.values.size
         self.squares = lengths**2
 
         rounding = lost * sketch.longest + (lengths + lost) * sketch.coarsest
@@ -82,40 +80,47 @@ class Query:
             self.errors += FLOAT32_ERROR * sketch.longest**2 + FLOAT64_ERROR * self.squares
         self.distance_errors = 2 * self.errors + FLOAT32_ERROR * self.squares
 
-    def scores(
-        self, start: int, stop: int, block: int | None = None
-    ) -> Iterator[tuple[slice, int, Array]]:
-        """Score the tiles ``start`` to ``stop``, ``block`` rows at a time.
+    def scan(self, visit: Callable[[slice, int, Array], None], block: int | None = None) -> None:
+        """Score every tile of samples against the sketch, ``block`` rows at a time, in parallel.
 
-        Yields:
-            The samples, the block's first row, and its scores ``[slabs, block, LANES]``, which the
-            next step overwrites.
+        ``visit`` gets the samples, the block's first row, and the scores ``[slabs, block, LANES]``.
         """
         codes, terms = self._sketch.codes.values, self._sketch.terms.values
+        n_samples, n_pairs = self._codes.shape
         block = max(1, min(block or len(codes), len(codes)))
-        n_slabs = -(-min(TILE, len(self._codes)) // LANES)
-        scores = aligned((n_slabs, block, LANES))
-        tile, sums = aligned((codes.shape[1], TILE), np.int32), np.zeros((ROWS, TILE), np.int32)
-        scales = np.zeros(TILE, np.float32)
-        for index in range(start, stop):
-            samples = slice(index * TILE, min((index + 1) * TILE, len(self._codes)))
-            batch = self._codes[samples]
+        n_tiles, n_slabs = -(-n_samples // TILE), -(-min(TILE, n_samples) // LANES)
+        tiles, scales = (
+            aligned((n_tiles, n_pairs, TILE), np.int32),
+            np.zeros(n_tiles * TILE, np.float32),
+        )
+        scales[:n_samples] = self._scales
+        for index, tile in enumerate(tiles):
+            batch = self._codes[index * TILE : (index + 1) * TILE]
             tile[:, : len(batch)] = batch.T
-            scales[: len(batch)] = self._scales[samples]
-            for first in range(0, len(codes), block):
-                rows = slice(first, first + block)
-                estimate(codes[rows], terms[rows], batch, tile, scales, sums, scores)
-                yield samples, first, scores
+
+        def score(start: int, stop: int, sums: Array, scores: Array) -> None:
+            # A block meets all tiles in a row, so it is read from memory once.
+            for item in range(start, stop):
+                first, index = item // n_tiles * block, item % n_tiles
+                rows, samples = slice(first, first + block), slice(index * TILE, (index + 1) * TILE)
+                tile = (self._codes[samples], tiles[index], scales[samples])
+                estimate(codes[rows], terms[rows], *tile, sums, scores)
+                visit(slice(samples.start, min(samples.stop, n_samples)), first, scores)
+
+        def space() -> tuple[Array, Array]:
+            return np.zeros((ROWS, TILE), np.int32), aligned((n_slabs, block, LANES))
+
+        n_items = -(-len(codes) // block) * n_tiles
+        in_parallel(score, n_items, 2 * n_samples * codes.size, scratch=space)
 
     def squared_distances(self) -> Array:
         """Every estimate at once: float32 ``[batch, rows]``, within ``distance_errors``."""
         result = np.empty((len(self._codes), len(self._sketch)), np.float32)
 
-        def fill(start: int, stop: int) -> None:
-            for samples, _, scores in self.scores(start, stop):
-                by_sample = scores.transpose(0, 2, 1).reshape(-1, result.shape[1])
-                squares = self.squares[samples, None].astype(np.float32)
-                np.add(by_sample[: len(squares)], squares, out=result[samples])
+        def fill(samples: slice, _: int, scores: Array) -> None:
+            by_sample = scores.transpose(0, 2, 1).reshape(-1, result.shape[1])
+            squares = self.squares[samples, None].astype(np.float32)
+            np.add(by_sample[: len(squares)], squares, out=result[samples])
 
-        in_parallel(fill, self.n_tiles, self.cost)
+        self.scan(fill)
         return result

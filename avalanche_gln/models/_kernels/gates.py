@@ -89,8 +89,9 @@ def nearest_members(
     """Find each neuron's nearest prototype, except where ``regions`` holds ``NO_REGION``.
 
     A neuron's prototypes are ``prototypes[members[neuron, :sizes[neuron]]]``. ``lowest``
-    ``[neurons, batch]`` receives the lowest estimate among them.
+    ``[neurons, batch]`` receives the lowest estimate among them, or -inf over ``NO_REGION``.
     """
+    caps = (np.float32(-np.inf), np.float32(np.inf))
     for first in range(start, stop, LANES):
         slab = scores[(first - start) // LANES]
         for neuron in range(len(members)):
@@ -104,16 +105,15 @@ def nearest_members(
                 nearest = if_less(score, best, splat(np.int32(region), LANES), nearest)
                 best = if_less(score, best, score, best)
 
+            found, estimates = regions[neuron], lowest[neuron]
             for sample in range(first, min(first + LANES, stop)):
-                if regions[neuron, sample] == NO_REGION:
-                    continue
-                i = sample - first
-                lowest[neuron, sample] = lane(best, i)
+                # Dropout is a coin toss, so a branch on it would be mispredicted half the time.
+                i, wanted = sample - first, found[sample] != NO_REGION
+                found[sample] = (lane(nearest, i) + 1) * wanted - 1
+                estimates[sample] = min(lane(best, i), caps[np.intp(wanted)])
                 in_doubt = lane(best, i) + 2 * errors[sample]
-                if lane(second, i) > in_doubt:
-                    regions[neuron, sample] = lane(nearest, i)
-                else:
+                if wanted & (lane(second, i) <= in_doubt):
                     context, scales = contexts[sample], metric[sample]
-                    regions[neuron, sample] = _settle(
+                    found[sample] = _settle(
                         slab[:, i], first_row, in_doubt, own, prototypes, context, scales
                     )

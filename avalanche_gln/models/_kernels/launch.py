@@ -10,7 +10,7 @@ import numba
 import torch
 
 #: Below about this many multiplications, waking a thread costs more than it saves.
-_WORTH_A_THREAD = 1_000_000
+_WORTH_A_THREAD = 3_000_000
 _SLICES_PER_THREAD = 8
 
 
@@ -39,22 +39,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
-def in_parallel(job: Callable[..., Any], n_items: int, cost: int, *arguments: Any) -> None:
-    """Call ``job(start, stop, *arguments)`` on slices that cover ``range(n_items)``.
+def in_parallel(
+    job: Callable[..., Any],
+    n_items: int,
+    cost: int,
+    *arguments: Any,
+    scratch: Callable[[], tuple[Any, ...]] = tuple,
+) -> None:
+    """Call ``job(start, stop, *arguments, *scratch())`` on slices that cover ``range(n_items)``.
 
-    ``cost`` is roughly the number of multiplications in the whole job.
+    ``cost`` is roughly the number of multiplications in the whole job. Each thread makes its own
+    ``scratch``, once.
     """
     n_threads = min(torch.get_num_threads(), n_items)
     if n_threads <= 1 or cost < _WORTH_A_THREAD:
-        job(0, n_items, *arguments)
+        job(0, n_items, *arguments, *scratch())
         return
 
     step = -(-n_items // (n_threads * _SLICES_PER_THREAD))
     starts = iter(range(0, n_items, step))
 
     def work() -> None:
+        own = scratch()
         for start in starts:
-            job(start, min(start + step, n_items), *arguments)
+            job(start, min(start + step, n_items), *arguments, *own)
 
     helpers = _helpers(torch.get_num_threads() - 1)
     futures = [helpers.submit(work) for _ in range(n_threads - 1)]

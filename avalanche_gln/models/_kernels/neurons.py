@@ -9,12 +9,11 @@ from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._kernels.gates import NO_REGION
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import add_scaled, dot, paged_row
+from avalanche_gln.models._kernels.simd import LANES, prefetch
 
 #: The slot of a region that has no row of weights.
 NO_ROW = -1
 MOST_VISITS = 2**31 - 1
-#: Neurons that take a sample in turn while it is in the fastest cache.
-GROUP = 4
 #: Smaller steps change no logit, but make denormal numbers, which some processors crawl through.
 _NEGLIGIBLE = 1e-30
 
@@ -51,26 +50,57 @@ class Layer(NamedTuple):
 def count_new_rows(
     regions: Array, slots: Array, visits: Array, rowless: Array, tally: Array, needed: Array
 ) -> None:
-    """How many rows each neuron needs for a batch, if ``rowless[neuron]`` visits need none.
+    """How many rows each neuron needs for a batch, if its first ``rowless`` visits need none.
 
-    ``tally`` ``[regions]`` is scratch, all zeros before and after.
+    ``tally`` ``[1 + regions]`` is scratch, all zeros before and after.
     """
     for neuron in range(len(regions)):
-        touched = False
         for region in regions[neuron]:
-            if region != NO_REGION and (
-                region >= slots.shape[1] or slots[neuron, region] == NO_ROW
-            ):
-                tally[region] += 1
-                touched = True
-        needed[neuron] = 0
-        if not touched:
-            continue
+            tally[1 + region] += 1
+        needed[neuron] = tally[1 + NO_REGION] = 0
         for region in regions[neuron]:
-            if region != NO_REGION and tally[region]:
-                earlier = visits[neuron, region] if region < slots.shape[1] else 0
-                needed[neuron] += earlier + tally[region] > rowless[neuron % len(rowless)]
-                tally[region] = 0
+            if tally[1 + region]:
+                is_new = region >= slots.shape[1]
+                if is_new or slots[neuron, region] == NO_ROW:
+                    total = tally[1 + region] + (0 if is_new else visits[neuron, region])
+                    needed[neuron] += total > rowless[neuron % len(rowless)]
+                tally[1 + region] = 0
+
+
+@inline
+def _group_by_region(regions: Array, places: Array, order: Array, ends: Array) -> int:
+    """Sort one neuron's samples by region, stably, so that weights stay in cache while in use.
+
+    Group ``i`` is ``order[ends[i] : ends[i + 1]]``, and the number of groups is returned.
+    ``places`` ``[1 + regions]`` is scratch, all zeros before and after.
+    """
+    n_groups = 0
+    places[1 + NO_REGION] = 1  # So that the dropped samples never open a group.
+    for region in regions:
+        ends[1 + n_groups] = 1 + region
+        n_groups += places[1 + region] == 0
+        places[1 + region] += 1
+    ends[0] = 0
+    for group in range(n_groups):
+        place = ends[1 + group]
+        ends[1 + group] = ends[group] + places[place]
+        places[place] = ends[group]
+    places[1 + NO_REGION] = ends[n_groups]
+    for sample in range(len(regions)):
+        order[places[1 + regions[sample]]] = sample
+        places[1 + regions[sample]] += 1
+    order[len(regions)] = places[1 + NO_REGION] = 0
+    for group in range(n_groups):
+        places[1 + regions[order[ends[group]]]] = 0
+    return n_groups
+
+
+@inline
+def _fetch_weights(layer: Layer, neuron: int, region: int, width: int) -> None:
+    if region != NO_REGION and layer.slots[neuron, region] != NO_ROW:
+        weights = paged_row(layer.pages, layer.page_bits, width, layer.slots[neuron, region])
+        for i in range(0, width, LANES):
+            prefetch(weights, i)
 
 
 @inline
@@ -97,73 +127,101 @@ def learn_layer(
     start: int,
     stop: int,
     layer: Layer,
-    rule: Rule,
     inputs: Array,
     regions: Array,
+    logits: Array,
+    rule: Rule,
     targets: Array,
     free_slots: Array,
-    logits: Array,
+    places: Array,
+    order: Array,
+    ends: Array,
 ) -> None:
-    """Update the groups of neurons ``start`` to ``stop`` on each sample in order.
+    """Update the layer's neurons ``start`` to ``stop``, counted through the classes.
 
     Args:
         inputs: ``[classes or 1, batch, width]``.
         regions: ``[the network's neurons, batch]``.
+        logits: ``[classes, size, batch]``, receives the outputs from before each update.
         targets: ``[classes, batch]``.
         free_slots: ``[classes, size]``, the first of the unused rows set aside for each neuron.
-        logits: ``[classes, size, batch]``, receives the outputs from before each update.
+        places, order, ends: Scratch from `sorting_space`.
     """
-    width, n_groups = inputs.shape[2], -(-layer.size // GROUP)
-    for group in range(start, stop):
-        head, low = group // n_groups, group % n_groups * GROUP
-        rows = inputs[head % len(inputs)]
-        for sample in range(len(rows)):
-            row, target = rows[sample], targets[head, sample]
-            for unit in range(low, min(low + GROUP, layer.size)):
-                neuron = head * layer.stride + layer.first + unit
-                region = regions[neuron, sample]
-                logits[head, unit, sample] = 0
-                if region == NO_REGION:
+    width = inputs.shape[2]
+    for index in range(start, stop):
+        head, unit = divmod(index, layer.size)
+        neuron = head * layer.stride + layer.first + unit
+        rows, routes, outputs = inputs[head % len(inputs)], regions[neuron], logits[head, unit]
+        outputs[:] = 0
+        for group in range(_group_by_region(routes, places, order, ends)):
+            first, end = np.intp(ends[group]), np.intp(ends[group + 1])
+            region = routes[order[first]]
+            _fetch_weights(layer, neuron, routes[order[end]], width)
+            visits = np.int64(layer.visits[neuron, region])
+            total = min(visits + end - first, MOST_VISITS)
+            if visits == 0 and len(layer.members):
+                layer.steps[neuron, region] = _step(
+                    np.float32(0), targets[head, order[first]], rule
+                )
+                layer.visits[neuron, region], first = 1, first + 1
+                if first == end:
                     continue
-                slot, visits = layer.slots[neuron, region], layer.visits[neuron, region]
-                if slot == NO_ROW and visits == 0 and len(layer.members):
-                    layer.steps[neuron, region] = _step(np.float32(0), target, rule)
-                else:
-                    if slot == NO_ROW:
-                        slot = layer.slots[neuron, region] = free_slots[head, unit]
-                        free_slots[head, unit] += 1
-                        fresh = paged_row(layer.pages, layer.page_bits, width, slot)
-                        _spell_out(layer, neuron, region, rule.weight_limit, fresh)
-                    weights = paged_row(layer.pages, layer.page_bits, width, slot)
-                    logit = logits[head, unit, sample] = dot(weights, row)
-                    step = _step(logit, target, rule)
-                    if step != 0:
-                        add_scaled(weights, step, row, rule.weight_limit)
-                layer.visits[neuron, region] = min(visits + 1, MOST_VISITS)
+
+            is_new = layer.slots[neuron, region] == NO_ROW
+            if is_new:
+                layer.slots[neuron, region] = free_slots[head, unit]
+                free_slots[head, unit] += 1
+            weights = paged_row(layer.pages, layer.page_bits, width, layer.slots[neuron, region])
+            if is_new:
+                _spell_out(layer, neuron, region, rule.weight_limit, weights)
+            for place in range(first, end):
+                sample = order[place]
+                logit = outputs[sample] = dot(weights, rows[sample], rows[order[place + 1]])
+                step = _step(logit, targets[head, sample], rule)
+                if step != 0:
+                    add_scaled(weights, step, rows[sample], rule.weight_limit)
+            layer.visits[neuron, region] = total
 
 
 @kernel
 def predict_layer(
-    start: int, stop: int, layer: Layer, inputs: Array, regions: Array, logits: Array
+    start: int,
+    stop: int,
+    layer: Layer,
+    inputs: Array,
+    regions: Array,
+    logits: Array,
+    places: Array,
+    order: Array,
+    ends: Array,
 ) -> None:
-    """The outputs of the groups of neurons ``start`` to ``stop``; shapes as in `learn_layer`."""
-    width, n_groups = inputs.shape[2], -(-layer.size // GROUP)
-    for group in range(start, stop):
-        head, low = group // n_groups, group % n_groups * GROUP
-        rows = inputs[head % len(inputs)]
-        for sample in range(len(rows)):
-            for unit in range(low, min(low + GROUP, layer.size)):
-                neuron = head * layer.stride + layer.first + unit
-                region, logit = regions[neuron, sample], np.float32(0)
-                if region != NO_REGION:
-                    slot = layer.slots[neuron, region]
-                    if slot != NO_ROW:
-                        weights = paged_row(layer.pages, layer.page_bits, width, slot)
-                        logit = dot(weights, rows[sample])
-                    elif layer.visits[neuron, region]:
-                        prototype = layer.prototypes[layer.members[neuron, region]]
-                        logit = layer.steps[neuron, region] * dot(prototype, rows[sample])
-                logits[head, unit, sample] = logit
+    """The outputs of the layer's neurons ``start`` to ``stop``; arguments as in `learn_layer`."""
+    width = inputs.shape[2]
+    for index in range(start, stop):
+        head, unit = divmod(index, layer.size)
+        neuron = head * layer.stride + layer.first + unit
+        rows, routes, outputs = inputs[head % len(inputs)], regions[neuron], logits[head, unit]
+        outputs[:] = 0
+        for group in range(_group_by_region(routes, places, order, ends)):
+            region = routes[order[ends[group]]]
+            _fetch_weights(layer, neuron, routes[order[ends[group + 1]]], width)
+            slot, scale = layer.slots[neuron, region], np.float32(1)
+            if slot != NO_ROW:
+                weights = paged_row(layer.pages, layer.page_bits, width, slot)
+            elif layer.visits[neuron, region]:
+                weights = layer.prototypes[layer.members[neuron, region]]
+                scale = layer.steps[neuron, region]
+            else:
+                continue
+            for place in range(ends[group], ends[group + 1]):
+                sample = order[place]
+                outputs[sample] = scale * dot(weights, rows[sample], rows[order[place + 1]])
+
+
+def sorting_space(n_regions: int, n_samples: int) -> tuple[Array, Array, Array]:
+    """The scratch that one thread needs to group samples by region."""
+    order, ends = np.empty((2, n_samples + 2), np.uint32)
+    return np.zeros(1 + n_regions, np.uint32), order, ends
 
 
 @kernel

@@ -11,6 +11,7 @@ from avalanche_gln.models._kernels.simd import (
     if_less,
     load,
     multiply_add,
+    prefetch,
     splat,
     store,
     subtract,
@@ -20,14 +21,17 @@ from avalanche_gln.models._kernels.simd import (
 
 
 @inline
-def dot(a: Array, b: Array) -> float:
-    """``a · b`` in float32."""
+def dot(a: Array, b: Array, upcoming: Array) -> float:
+    """``a · b`` in float32. Meanwhile the row that is needed next is fetched."""
     # Four independent sums hide the latency of the additions.
     long, whole = splat(np.float32(0), 64), len(a) // 64 * 64
     for i in range(0, whole, 64):
+        for line in range(0, 64, LANES):
+            prefetch(upcoming, i + line)
         long = multiply_add(load(a, i, 64), load(b, i, 64), long)
     rest = splat(np.float32(0), LANES)
     for i in range(whole, len(a), LANES):
+        prefetch(upcoming, i)
         rest = multiply_add(load(a, i, LANES), load(b, i, LANES), rest)
     return total(long) + total(rest)
 

@@ -70,6 +70,19 @@ def store(_: Any, row: Any, index: Any, vector: Any) -> Any:
     return types.void(row, types.intp, vector), emit
 
 
+@intrinsic
+def prefetch(_: Any, row: Any, index: Any) -> Any:
+    """Start to bring the cache line of ``row[index]`` in from memory."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address, int32 = _address(context, builder, row, *args, ir.IntType(8)), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, int32(0), int32(3), int32(1)])  # To read, as data.
+
+    return types.void(row, types.intp), emit
+
+
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """``value`` in every lane."""
