@@ -1,5 +1,6 @@
 """Gated linear networks in plain PyTorch, independent of any training framework."""
 
+from avalanche_gln.models._gating.adaptive import AdaptiveGating
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.custom import CustomGating
 from avalanche_gln.models._gating.growing import GrowingGating
@@ -10,6 +11,7 @@ from avalanche_gln.models._network import GatedLinearNetwork
 from avalanche_gln.models._random_features import RandomFeatureClassifier
 
 __all__ = [
+    "AdaptiveGating",
     "CustomGating",
     "GatedLinearNetwork",
     "Gating",
