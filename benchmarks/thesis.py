@@ -77,7 +77,7 @@ def run(row, name, seed, root):
     started = time.process_time()
     for number, experience in enumerate(benchmark.train_stream):
         strategy.train(experience)
-        strategy.eval(benchmark.test_stream[: number + 1])
+        strategy.eval(list(benchmark.test_stream)[: number + 1])
     result = accuracy.compute()
     return {
         "a": 100 * result["a"].item(),

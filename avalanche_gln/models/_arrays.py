@@ -69,6 +69,13 @@ class Table:
             self._move(n_rows, n_columns)
             self.values[:, old:] = self._fill
 
+    def remove(self, rows: Array) -> None:
+        """Remove ``rows``; the last of the others move into their places."""
+        size = len(self.values) - len(rows)
+        last = np.setdiff1d(np.arange(size, len(self.values)), rows)
+        self.values[np.sort(rows)[: len(last)]] = self.values[last]
+        self.values = self._memory[:size]
+
     def replace(self, values: Array) -> None:
         """Hold a copy of ``values`` and no spare room."""
         self.values = values

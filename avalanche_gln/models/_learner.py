@@ -44,6 +44,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    def __getitem__(self, rows: slice) -> "Batch":
+        arrays = (self.inputs[rows], self.contexts[rows], self.metric[rows])
+        return Batch(*arrays, self.first_sample + rows.start)
+
 
 class Learner(ABC):
     """Gates and weights. Logits are ``[batch, len(classes)]``, in the order of ``classes``."""

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from avalanche_gln.models._checks import one_of, real_number, whole_number
+from avalanche_gln.models._gating.adaptive import AdaptiveGating
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._gating.halfspace import HalfspaceGating
@@ -22,6 +23,7 @@ _GATINGS: dict[str, type[Gating]] = {
     "halfspace": HalfspaceGating,
     "prototype": PrototypeGating,
     "growing": GrowingGating,
+    "adaptive": AdaptiveGating,
 }
 
 

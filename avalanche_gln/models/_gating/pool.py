@@ -40,10 +40,22 @@ class Pool:
         """Add prototypes after the others."""
         self._rows.append(len(rows))[:] = rows
         self._ids.append(len(rows))[:, 0] = ids
-        if len(self) > 2 * self._indexed_at:
+        self._until_index -= len(rows)
+        if self._until_index < 0:
             self._index(self.rows)
         else:
             self._copy.append(self._lift(rows))
+
+    def refresh(self, indices: Array) -> None:
+        """Take note that these ``rows`` have been changed. For the compiled path only."""
+        assert isinstance(self._copy, Sketch)
+        self._copy.assign(indices, self.rows[indices])
+
+    def remove(self, indices: Array) -> None:
+        """Remove some prototypes, as `Table.remove` does. For the compiled path only."""
+        assert isinstance(self._copy, Sketch)
+        for table in (self._rows, self._ids, self._copy):
+            table.remove(indices)
 
     def keep(self, indices: Array) -> None:
         """Drop all prototypes but these."""
@@ -55,7 +67,7 @@ class Pool:
         """Make the copy that is searched, centred on the ``typical`` rows."""
         typical = typical[:: 1 + len(typical) // _PIECE]
         self.origin = typical.mean(axis=0, dtype=np.float64)
-        self._indexed_at = len(self)
+        self._until_index = len(self)  # By then the data may have moved away from the origin.
         self._copy: Sketch | DeviceRows
         if self._blueprint.device is not None:
             self._copy = DeviceRows(len(self.origin), self._blueprint.device)
@@ -76,12 +88,14 @@ class Pool:
             lifted[start : start + _PIECE] = np.stack([centred, centred**2], axis=1)
         return lifted.reshape(len(rows), 2 * rows.shape[1])
 
-    def _query(self, sketch: Sketch, batch: Batch) -> Query:
-        if sketch.distances:
-            return Query(sketch, batch.contexts)
-        centred = (batch.contexts - self.origin) / self._unit
-        weights = np.square(batch.metric * self._unit)
-        query = Query(sketch, np.hstack([-2 * weights * centred, weights], dtype=np.float32))
+    def query(self, contexts: Array, metric: Array | None = None) -> Query:
+        """The contexts, ready to be scored against every prototype. For the compiled path only."""
+        assert isinstance(self._copy, Sketch)
+        if metric is None or self._copy.distances:
+            return Query(self._copy, contexts)
+        centred = (contexts - self.origin) / self._unit
+        weights = np.square(metric * self._unit)
+        query = Query(self._copy, np.hstack([-2 * weights * centred, weights], dtype=np.float32))
         query.errors += FLOAT64_ERROR * (weights * centred**2).sum(axis=1)
         return query
 
@@ -124,7 +138,7 @@ class Pool:
             largest = distances.max(axis=0, initial=0, where=distances < np.inf)
             return distances, errors + FLOAT32_ERROR * largest + np.finfo(np.float32).tiny
 
-        query = self._query(self._copy, batch)
+        query = self.query(batch.contexts, batch.metric)
 
         def decide(samples: slice, first_row: int, scores: Array) -> None:
             some = neurons_at(first_row)

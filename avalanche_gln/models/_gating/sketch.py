@@ -47,6 +47,11 @@ class Sketch:
         self.terms.append(len(rows))
         self.assign(slice(start, None), rows)
 
+    def remove(self, rows: Array) -> None:
+        """Remove ``rows``, as `Table.remove` does."""
+        self.codes.remove(rows)
+        self.terms.remove(rows)
+
     def assign(self, where: slice | Array, rows: Array) -> None:
         """Replace the rows ``where``."""
         codes, facts = _quantized(rows, self.origin)

@@ -1,0 +1,197 @@
+"""This project's own gated network. ``docs/adaptive.md`` explains it."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from avalanche_gln.models._arrays import Array, State, aligned, padded_width
+from avalanche_gln.models._gating.base import Gating
+from avalanche_gln.models._gating.labelled_pool import LabelledPool
+from avalanche_gln.models._kernels import local_fit
+from avalanche_gln.models._kernels.launch import in_parallel
+from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
+from avalanche_gln.models._learner import Batch, Blueprint, Learner
+from avalanche_gln.models._state import require, take
+
+
+@dataclass(frozen=True)
+class Design:
+    """The constants of the method, chosen on validation data. The ablation varies them."""
+
+    neighbours: int = 64  #: Prototypes in a region.
+    ridges: tuple[float, float] = (0.03, 3.0)  #: Those of the first and the last neuron.
+    margin: float = 0.7  #: A sample that its class won by less than this stays a prototype,
+    floor: int = 1000  #: as does one whose class has fewer prototypes than this,
+    heaviest: float = 16  #: or whose nearest prototype holds this many samples.
+    first_weight: float = 6.0  #: The output neuron starts by trusting only the first neuron.
+    round_size: int = 256  #: Samples between two rounds of merging.
+
+
+@dataclass(frozen=True)
+class AdaptiveGating(Gating):
+    """A region is the set of prototypes nearest to the sample, and is fitted in closed form.
+
+    It needs no threshold, and neither the data's scale nor its origin matters. Prototypes are
+    samples or means of a few, and they merge so that the model stays within the network's
+    ``max_memory`` (by default 1 GiB) however long the stream is. All classes share them.
+    """
+
+    _layers = (3, 1)
+    _lr = 0.05
+    _standardize = "none"
+    _max_memory = 2**30
+    _splits_by_class = False
+    _advice = "use narrower inputs"
+    _design = Design()
+
+    def _check_layers(self, layers: tuple[int, ...]) -> None:
+        if len(layers) != 2 or layers[1] != 1:
+            raise ValueError(f"With AdaptiveGating, layers must be (neurons, 1), not {layers}.")
+
+    def _build(self, blueprint: Blueprint) -> Learner:
+        return _AdaptiveLearner(dataclasses.replace(blueprint, device=None), self._design)
+
+
+class _AdaptiveLearner(Learner):
+    """Every sample is a prototype until the end of its round, when the easy ones are merged.
+
+    Rounds are counted in samples, so the batch size makes no difference; and within a round no
+    prototype moves, so its samples can be routed and fitted in parallel.
+    """
+
+    def __init__(self, blueprint: Blueprint, design: Design) -> None:
+        self.classes = []
+        self._blueprint, self._design, self._pool = blueprint, design, LabelledPool(blueprint)
+        self._ridges = np.geomspace(*design.ridges, blueprint.layers[0])
+        self._mixing = np.zeros((2, blueprint.layers[0]))
+        self._mixing[:, 0] = design.first_weight
+        #: For each sample of this round, the prototype that it may be merged into.
+        self._partners = np.zeros(0, np.int64)
+        self._round_size = min(max(self._room(0) // 8, 1), design.round_size)
+
+    def _overhead(self, n_classes: int) -> int:
+        """The most that is held beside the prototypes, the network's statistics included."""
+        statistics = 16 * (self._blueprint.input_width + self._blueprint.context_width)
+        return statistics + self._mixing.nbytes + 8 * (n_classes + 2 * self._design.round_size)
+
+    def _room(self, n_classes: int) -> int:
+        budget = self._blueprint.max_memory or 0
+        return (budget - self._overhead(n_classes)) // self._pool.row_bytes
+
+    def learn(
+        self, batch: Batch, labels: Array, new_classes: list[int], reserve: Callable[[int], None]
+    ) -> Array:
+        n_classes, least = len(self.classes) + len(new_classes), 2 * self._round_size
+        too_small = self._room(n_classes) < least
+        wanted = self._overhead(n_classes) + least * self._pool.row_bytes
+        reserve(
+            max(wanted, (self._blueprint.max_memory or 0) + 1) - self.nbytes if too_small else 0
+        )
+        self.classes += new_classes
+        order = np.argsort(self.classes)
+        heads = order[np.searchsorted(self.classes, labels, sorter=order)]
+
+        logits, start = np.empty((len(batch), n_classes), np.float32), 0
+        while start < len(batch):
+            rows = slice(start, start + self._round_size - len(self._partners))
+            logits[rows] = self._learn_within_round(batch[rows], heads[rows])
+            if len(self._partners) == self._round_size:
+                self._end_round()
+            start = rows.stop
+        return logits
+
+    def _learn_within_round(self, batch: Batch, heads: Array) -> Array:
+        neighbours, partners = self._pool.admit(batch, heads, self._design.neighbours)
+        votes = self._votes(batch, neighbours)
+        logits = self._mix(votes, heads)
+
+        first, every = votes[:, 0], np.arange(len(batch))
+        own = first[every, heads]
+        first[every, heads] = 0
+        easy = own - first.max(axis=1) >= self._design.margin
+        self._partners = np.append(self._partners, np.where(easy, partners, NO_NEIGHBOUR))
+        return logits
+
+    def _end_round(self) -> None:
+        pool, design = self._pool, self._design
+        sizes = np.bincount(
+            pool.heads[: len(pool) - len(self._partners)], minlength=len(self.classes)
+        )
+        merged: dict[int, int] = {}
+        for row, partner in enumerate(self._partners.tolist(), len(pool) - len(self._partners)):
+            target = merged.get(partner, partner)
+            if (
+                partner != NO_NEIGHBOUR
+                and sizes[pool.heads[row]] >= design.floor
+                and pool.masses[target] < design.heaviest
+            ):
+                merged[row] = target
+        pool.merge(*np.array([list(merged), list(merged.values())], np.int64))
+        self._partners = self._partners[:0]
+        pool.shrink(max(self._room(len(self.classes)) - self._round_size, 1))
+
+    def predict(self, batch: Batch) -> Array:
+        neighbours = self._pool.nearest(batch.contexts, self._design.neighbours)
+        return self._mix(self._votes(batch, neighbours), np.zeros(0, np.int64))
+
+    def _votes(self, batch: Batch, neighbours: Array) -> Array:
+        """The first layer's outputs ``[batch, neurons, classes]``."""
+        pool, k = self._pool, padded_width(neighbours.shape[1] - 1)
+        weights = np.empty((len(batch), len(self._ridges), neighbours.shape[1]), np.float32)
+
+        def space() -> tuple[Array, ...]:
+            offsets = aligned((k, batch.inputs.shape[1]))
+            offsets[:] = 0
+            return offsets, aligned((2, k, k)), np.empty(k, np.float32)
+
+        fit = (batch.inputs, neighbours, pool.inputs, pool.masses, self._ridges, weights)
+        cost = k * k * batch.inputs.size
+        in_parallel(local_fit.fit_regions, len(batch), cost, *fit, scratch=space)
+        votes = np.zeros((*weights.shape[:2], len(self.classes)), np.float32)
+        local_fit.tally(weights, neighbours, pool.heads, votes)
+        return votes
+
+    def _mix(self, votes: Array, targets: Array) -> Array:
+        # The output neuron's gate is whether its inputs disagree: only then has it a choice to make.
+        choices = votes.argmax(axis=2)
+        regions = (choices != choices[:, :1]).any(axis=1).astype(np.int64)
+        logits = np.empty((len(votes), votes.shape[2]), np.float32)
+        local_fit.mix(votes, regions, targets, self._blueprint.lr, self._mixing, logits)
+        return logits
+
+    def state(self) -> State:
+        own = {"head_labels": self.classes, "partners": self._partners}
+        state = {name: np.array(value, np.int64) for name, value in own.items()}
+        return state | {"mixing": self._mixing.copy()} | self._pool.state()
+
+    def restore(self, state: State) -> None:
+        self.classes = take(state, "head_labels", np.int64, None).tolist()
+        self._mixing = take(state, "mixing", np.float64, *self._mixing.shape).copy()
+        self._pool.restore(state, len(self.classes))
+        self._partners = take(state, "partners", np.int64, None).copy()
+        own_rows = np.arange(len(self._pool) - len(self._partners), len(self._pool))
+        require(
+            ((self._partners >= NO_NEIGHBOUR) & (self._partners < own_rows)).all(), "it is damaged"
+        )
+        # A state from a larger budget is merged down to this one.
+        to_come = self._round_size - len(self._partners)
+        if (
+            to_come <= 0
+            or len(self._pool) + to_come > self._room(len(self.classes)) + self._round_size // 2
+        ):
+            self._end_round()
+
+    @property
+    def nbytes(self) -> int:
+        own = self._mixing.nbytes + self._partners.nbytes + 8 * len(self.classes)
+        return own + len(self._pool) * self._pool.row_bytes
+
+    @property
+    def n_regions(self) -> int:
+        return len(self._pool)
+
+    @property
+    def n_prototypes(self) -> int:
+        return len(self._pool)

@@ -1,0 +1,170 @@
+"""The adaptive network's prototypes: means of samples of one class, which merge to stay few."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from avalanche_gln.models._arrays import Array, State, Table, aligned, pad, padded_width
+from avalanche_gln.models._gating.pool import Pool
+from avalanche_gln.models._kernels import neighbours
+from avalanche_gln.models._kernels.local_fit import merge_rows
+from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
+from avalanche_gln.models._kernels.simd import LANES
+from avalanche_gln.models._learner import Batch, Blueprint
+from avalanche_gln.models._state import require, take
+
+#: Of each prototype: its class's column, the samples in it, and the last known cost of merging it.
+_FACTS = np.dtype([("head", np.int64), ("mass", np.float64), ("cost", np.float64)])
+_MOST_MERGES = 256
+
+
+class LabelledPool:
+    """Prototypes of contexts, each with its mean input if that is something else."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint, self._pool, self._facts = blueprint, Pool(blueprint), Table(1, _FACTS)
+        width = 0 if blueprint.context_is_input else padded_width(blueprint.input_width)
+        self._inputs = Table(width, np.float32)
+        self.row_bytes = self._pool.row_bytes + _FACTS.itemsize + 4 * width
+
+    def __len__(self) -> int:
+        return len(self._pool)
+
+    @property
+    def inputs(self) -> Array:
+        """``[prototypes, padded width]``."""
+        return self._pool.rows if self._blueprint.context_is_input else self._inputs.values
+
+    @property
+    def heads(self) -> Array:
+        """The column of each prototype's class."""
+        return self._facts.values["head"][:, 0]
+
+    @property
+    def masses(self) -> Array:
+        """The number of samples that each prototype is the mean of."""
+        return self._facts.values["mass"][:, 0]
+
+    @property
+    def _costs(self) -> Array:
+        return self._facts.values["cost"][:, 0]
+
+    def append(self, ids: Array, contexts: Array, inputs: Array, heads: Array) -> None:
+        """Add a prototype for each sample."""
+        self._pool.append(ids, contexts)
+        added = self._inputs.append(len(ids))
+        added[:] = inputs[:, : added.shape[1]]
+        facts = self._facts.append(len(ids))
+        facts["head"], facts["mass"] = heads[:, None], 1
+
+    def nearest(self, contexts: Array, k: int) -> Array:
+        """The rows ``[batch, k]`` of the nearest prototypes, nearest first."""
+        return self._search(contexts, k)[0]
+
+    def admit(self, batch: Batch, heads: Array, k: int) -> tuple[Array, Array]:
+        """Add the samples, and search for each among the prototypes that came before it.
+
+        Returns:
+            The ``k`` nearest ``[batch, k]``, and the nearest of those that has its class.
+        """
+        first, every = len(self), np.arange(len(batch))
+        self.append(batch.first_sample + every, batch.contexts, batch.inputs, heads)
+        rows, distances = self._search(batch.contexts, k, neighbours.hide_later_rows, first)
+        alike = (rows != NO_NEIGHBOUR) & (self.heads[rows] == heads[:, None])
+        place, has_partner = alike.argmax(axis=1), alike.any(axis=1)
+        partners = np.where(has_partner, rows[every, place], NO_NEIGHBOUR)
+        costs = self._merging_costs(first + every, partners, distances[every, place])
+        self._costs[first:] = np.where(has_partner, costs, 0)
+        return rows, partners
+
+    def _search(
+        self, contexts: Array, k: int, hide: Callable[..., None] | None = None, *what: object
+    ) -> tuple[Array, Array]:
+        query = self._pool.query(contexts)
+        rows, distances = np.empty((len(contexts), k), np.int64), np.empty((len(contexts), k))
+
+        def decide(samples: slice, _: int, scores: Array) -> None:
+            tile = (samples.start, samples.stop, scores)
+            if hide is not None:
+                hide(*tile, *what)
+            points, minima = (contexts, self._pool.rows), aligned((neighbours.GROUPS, LANES))
+            neighbours.nearest_rows(*tile, query.errors, *points, minima, rows, distances)
+
+        query.scan(decide)
+        return rows, distances
+
+    def _merging_costs(self, rows: Array, partners: Array, squared_distances: Array) -> Array:
+        """Ward's criterion: how much a merge adds to the samples' squared error."""
+        a, b = self.masses[rows], self.masses[partners]
+        return squared_distances * a * b / (a + b)
+
+    def merge(self, sources: Array, targets: Array) -> None:
+        """Merge each source into its target, in order. No target may be a source."""
+        if not self._blueprint.context_is_input:
+            merge_rows(sources, targets, self.masses.copy(), self._inputs.values)
+        merge_rows(sources, targets, self.masses, self._pool.rows)
+        self._pool.refresh(np.unique(targets))
+        self._remove(sources)
+
+    def _remove(self, rows: Array) -> None:
+        self._pool.remove(rows)
+        self._facts.remove(rows)
+        self._inputs.remove(rows)
+
+    def shrink(self, size: int) -> None:
+        """Merge the cheapest pairs of a class until ``size`` prototypes are left.
+
+        When every class is down to one prototype, the oldest go.
+        """
+        while (excess := len(self) - size) > 0:
+            if np.isinf(self._costs).all():
+                self._remove(np.argsort(self._pool.ids)[:excess])
+                return
+            # Remembered costs go stale, so twice as many as needed are worked out again.
+            wanted = min(excess, _MOST_MERGES)
+            cutoff = np.partition(self._costs, min(2 * wanted, len(self)) - 1)[: 2 * wanted].max()
+            rows = np.flatnonzero(self._costs <= cutoff)
+            rows = rows[np.lexsort((self._pool.ids[rows], self._costs[rows]))[: 2 * wanted]]
+            hide = (neighbours.hide_other_classes, rows, self.heads.copy())
+            partners, distances = (
+                part[:, 0] for part in self._search(self._pool.rows[rows], 1, *hide)
+            )
+            self._costs[rows] = self._merging_costs(rows, partners, distances)
+
+            pairs: dict[int, int] = {}
+            taken = {NO_NEIGHBOUR}
+            for index in np.argsort(self._costs[rows], kind="stable"):
+                pair = int(rows[index]), int(partners[index])
+                if len(pairs) < wanted and taken.isdisjoint(pair):
+                    pairs[pair[0]] = pair[1]
+                    taken.update(pair)
+            sources, targets = np.array([list(pairs), list(pairs.values())], np.int64)
+            self._costs[targets] = 2 * self._costs[sources]  # Twice the mass, as a first guess.
+            self.merge(sources, targets)
+
+    def state(self) -> State:
+        """A copy, in the pool's own order."""
+        state = {
+            "prototype_ids": self._pool.ids.copy(),
+            "prototypes": self._pool.rows[:, : self._blueprint.context_width].copy(),
+            "heads": self.heads.copy(),
+            "masses": self.masses.copy(),
+            "costs": np.where(np.isinf(self._costs), -1, self._costs),
+        }
+        if not self._blueprint.context_is_input:
+            state["inputs"] = self.inputs[:, : self._blueprint.input_width].copy()
+        return state
+
+    def restore(self, state: State, n_heads: int) -> None:
+        """The inverse of `state`."""
+        ids = take(state, "prototype_ids", np.int64, None)
+        count, plan = len(ids), self._blueprint
+        inputs = contexts = pad(take(state, "prototypes", np.float32, count, plan.context_width))
+        if not plan.context_is_input:
+            inputs = pad(take(state, "inputs", np.float32, count, plan.input_width))
+        heads = take(state, "heads", np.int64, count)
+        masses, costs = (take(state, name, np.float64, count) for name in ("masses", "costs"))
+        require(count and 0 <= heads.min() <= heads.max() < n_heads, "a prototype has no class")
+        require(masses.min() >= 1, "a prototype has no samples")
+        self.append(ids, contexts, inputs, heads)
+        self.masses[:], self._costs[:] = masses, np.where(costs < 0, np.inf, costs)

@@ -1,0 +1,157 @@
+"""The neurons of the adaptive network: closed-form fits in a region, and the neuron above them."""
+
+import math
+
+import numpy as np
+
+from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._kernels.launch import inline, kernel
+from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
+from avalanche_gln.models._kernels.rows import add_scaled, exact_squared_distance
+from avalanche_gln.models._kernels.simd import LANES, load, multiply_add, splat, total
+
+
+@inline
+def _products(offsets: Array, size: int, products: Array) -> None:
+    """The upper triangle of ``offsets @ offsets.T``, four rows at a time."""
+    for row in range(0, size, 4):
+        r0, r1, r2, r3 = offsets[row], offsets[row + 1], offsets[row + 2], offsets[row + 3]
+        for column in range(row, size):
+            s0 = s1 = s2 = s3 = splat(np.float32(0), LANES)
+            for i in range(0, len(r0), LANES):
+                other = load(offsets[column], i, LANES)
+                s0 = multiply_add(load(r0, i, LANES), other, s0)
+                s1 = multiply_add(load(r1, i, LANES), other, s1)
+                s2 = multiply_add(load(r2, i, LANES), other, s2)
+                s3 = multiply_add(load(r3, i, LANES), other, s3)
+            products[row, column], products[row + 1, column] = total(s0), total(s1)
+            products[row + 2, column], products[row + 3, column] = total(s2), total(s3)
+
+
+@inline
+def _covariance(offsets: Array, size: int, matrix: Array, lengths: Array) -> None:
+    """The upper triangle of ``|a| + |b| - |a - b|`` over all pairs of ``offsets``."""
+    matrix[:] = 0
+    _products(offsets, size, matrix)
+    for row in range(size):
+        lengths[row] = math.sqrt(matrix[row, row])
+    for row in range(size):
+        a, entries = lengths[row], matrix[row]
+        entries[row] = a + a
+        for column in range(row + 1, size):
+            b = lengths[column]
+            between = max(a * a + b * b - entries[column] - entries[column], np.float32(0))
+            entries[column] = a + b - math.sqrt(between)
+
+
+@inline
+def _solve_for_ones(matrix: Array, size: int, least_pivot: float, solution: Array) -> None:
+    """Solve ``matrix @ solution = 1`` by elimination on the upper triangle, which is lost."""
+    solution[:size] = 1
+    for pivot in range(size):
+        # Rounding must not turn the matrix indefinite when prototypes nearly coincide.
+        matrix[pivot, pivot] = max(matrix[pivot, pivot], least_pivot)
+        inverse = np.float32(1) / matrix[pivot, pivot]
+        for row in range(pivot + 1, size):
+            factor, start = matrix[pivot, row] * inverse, row // LANES * LANES
+            add_scaled(matrix[row, start:], -factor, matrix[pivot, start:], 1e30)
+            solution[row] -= factor * solution[pivot]
+    for row in range(size - 1, -1, -1):
+        rest = solution[row]
+        for column in range(row + 1, size):
+            rest -= matrix[row, column] * solution[column]
+        solution[row] = rest / matrix[row, row]
+
+
+@kernel
+def fit_regions(
+    start: int,
+    stop: int,
+    inputs: Array,
+    neighbours: Array,
+    prototypes: Array,
+    masses: Array,
+    ridges: Array,
+    weights: Array,
+    offsets: Array,
+    matrices: Array,
+    lengths: Array,
+) -> None:
+    """Each neuron's ``weights`` ``[batch, neurons, k]`` on a sample's ``neighbours``: kriging.
+
+    They sum to 1, or to 0 without neighbours. The scratch is ``offsets`` ``[k, width]``,
+    ``matrices`` ``[2, k, k]`` and ``lengths`` ``[k]``, with ``k`` padded to whole vectors.
+    """
+    covariance, system = matrices[0], matrices[1]
+    for sample in range(start, stop):
+        row, own, size, farthest = inputs[sample], neighbours[sample], 0, 0.0
+        while size < len(own) and own[size] != NO_NEIGHBOUR:
+            farthest = max(farthest, exact_squared_distance(prototypes[own[size]], row, row[:0]))
+            size += 1
+        # Relative to the sample and in units of its region, the data's scale and origin vanish.
+        unit = np.float32(1 / max(math.sqrt(farthest), 1e-30))
+        for index in range(size):
+            prototype, offset = prototypes[own[index]], offsets[index]
+            for i in range(len(row)):
+                offset[i] = (prototype[i] - row[i]) * unit
+        _covariance(offsets, size, covariance, lengths)
+
+        weights[sample] = 0
+        for neuron, ridge in enumerate(ridges):
+            for index in range(size):
+                for column in range(len(system)):
+                    system[index, column] = covariance[index, column]
+                system[index, index] += ridge / masses[own[index]]
+            solution, whole = weights[sample, neuron], 0.0
+            _solve_for_ones(system, size, 1e-4, solution)
+            for index in range(size):
+                whole += solution[index]
+            for index in range(size):
+                solution[index] /= whole
+
+
+@kernel
+def tally(weights: Array, neighbours: Array, heads: Array, votes: Array) -> None:
+    """Add up each neuron's ``weights`` by class, into ``votes`` ``[batch, neurons, classes]``."""
+    for sample in range(len(votes)):
+        for neuron in range(votes.shape[1]):
+            for index, row in enumerate(neighbours[sample]):
+                if row != NO_NEIGHBOUR:
+                    votes[sample, neuron, heads[row]] += weights[sample, neuron, index]
+
+
+@kernel
+def mix(
+    votes: Array, regions: Array, targets: Array, lr: float, mixing: Array, logits: Array
+) -> None:
+    """The output neuron: ``logits = mixing[region] @ votes``, and a softmax step for each target."""
+    for sample in range(len(votes)):
+        own, weights, row = votes[sample], mixing[regions[sample]], logits[sample]
+        top = -np.inf
+        for head in range(len(row)):
+            logit = 0.0
+            for neuron in range(len(weights)):
+                logit += weights[neuron] * own[neuron, head]
+            row[head] = logit
+            top = max(top, row[head])
+        if len(targets) == 0:
+            continue
+        for neuron in range(len(weights)):
+            whole, expected = 0.0, 0.0
+            for head in range(len(row)):
+                odds = math.exp(row[head] - top)
+                whole += odds
+                expected += odds * own[neuron, head]
+            step = lr * (own[neuron, targets[sample]] - expected / whole)
+            weights[neuron] = max(weights[neuron] + step, 0.0)
+
+
+@kernel
+def merge_rows(sources: Array, targets: Array, masses: Array, rows: Array) -> None:
+    """In order, move each target row to the mean of it and its source; add up their ``masses``."""
+    for pair in range(len(sources)):
+        source, target = rows[sources[pair]], rows[targets[pair]]
+        masses[targets[pair]] += masses[sources[pair]]
+        share = np.float32(masses[sources[pair]] / masses[targets[pair]])
+        for i in range(len(target)):
+            target[i] += share * (source[i] - target[i])
