@@ -5,6 +5,5 @@ Mao, Weng, Pratama and Yapp, "Continual Learning via Inter-Task Synaptic Mapping
 
 from avalanche_gln.isyana._controller import RateController
 from avalanche_gln.isyana._relevance import symmetric_uncertainty
-from avalanche_gln.isyana._similarity import gaussian_kl
 
-__all__ = ["RateController", "gaussian_kl", "symmetric_uncertainty"]
+__all__ = ["RateController", "symmetric_uncertainty"]

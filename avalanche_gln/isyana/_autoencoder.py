@@ -1,5 +1,6 @@
 """The tied-weight autoencoder in whose latent space classes are compared."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -49,7 +50,7 @@ class Autoencoder:
             for name in ("parameters", "first_moment", "second_moment", "step"):
                 setattr(self, name, getattr(self, name).to(x.device))
         codes, gradient = self.codes_and_gradient(x)
-        if gradient.dot(gradient).isfinite():
+        if math.isfinite(gradient.dot(gradient)):
             adam(
                 [self.parameters],
                 [gradient],

@@ -1,9 +1,11 @@
 """The controller that a training loop drives to give each hidden neuron its own rate."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from avalanche_gln.isyana._batches import checked_targets, unmasked
 from avalanche_gln.isyana._layers import HiddenLayers, Layer, LayerList
@@ -42,7 +44,7 @@ class RateController:
     ...     logits = model(x)
     ...     controller.observe(x, y, logits)
     ...     nn.functional.cross_entropy(logits, y).backward()
-    ...     controller.before_step(model)
+    ...     controller.before_step(model, optimizer)
     ...     optimizer.step()
     ...     controller.after_step()
     >>> controller.end_experience()
@@ -70,14 +72,13 @@ class RateController:
     @property
     def factors(self) -> dict[str, Tensor]:
         """Each hidden layer's ``[neurons]`` factors as they stand; empty before the first batch."""
-        with torch.autocast("cpu", enabled=False):
-            return self._memory.factors(self._widths)
+        return self._memory.factors(self._widths)
 
     @property
     def relevance(self) -> dict[str, Tensor]:
         """ST of each layer to the current classes, in order of label: ``[neurons, classes]``."""
         memory = self._memory
-        return {name: moments.relevance(memory.labels) for name, moments in memory.moments.items()}
+        return {name: each.relevance(memory.labels).T for name, each in memory.moments.items()}
 
     @property
     def task_similarity(self) -> Tensor | None:
@@ -138,7 +139,7 @@ class RateController:
             raise ValueError("No Linear or Conv2d layer of the model ran after watch(model).")
         if self._layers.stale:
             self._layers.conclude(watched.model)
-        self._note_widths(self._layers.modules(watched.model))
+            self._note_widths(self._layers.modules(watched.model))
         y, logits = checked_targets(y, watched.logits(self._layers) if logits is None else logits)
         if self._memory.rule.similarity and not (isinstance(x, Tensor) and len(x) == len(y)):
             raise ValueError("Task similarity needs the input as one tensor with a row per label.")
@@ -147,18 +148,18 @@ class RateController:
         if rows is not None:
             x, y, logits = x[rows] if self._memory.rule.similarity else x, y[rows], logits[rows]
         if len(y) > 0:
-            with torch.no_grad(), torch.autocast(logits.device.type, enabled=False):
+            with _full_precision(logits.device.type):
                 self._memory.update(x, y, unmasked(logits), activations)
 
-    def before_step(self, model: nn.Module) -> None:
-        """Call just before the optimizer's step."""
+    def before_step(self, model: nn.Module, optimizer: Optimizer | None = None) -> None:
+        """Call just before the step. Naming the optimizer saves a copy if it is plain SGD."""
         layers = self._layers.modules(model)
         self._note_widths(layers)
-        self._scaler.remember(layers)
+        self._scaler.before_step(layers, self.factors, optimizer)
 
     def after_step(self) -> None:
         """Scale the step taken since ``before_step``. Does nothing if there was no such call."""
-        self._scaler.rescale(self.factors)
+        self._scaler.after_step()
 
     def end_experience(self) -> None:
         """Freeze the current classes as old ones. Does nothing if no batch was observed."""
@@ -198,4 +199,10 @@ class RateController:
         return {**vars(self), "_pass": None}
 
     def _note_widths(self, layers: dict[str, Layer]) -> None:
-        self._widths = {name: len(layer.weight) for name, layer in layers.items()}
+        self._widths = {name: layer.weight.shape[0] for name, layer in layers.items()}
+
+
+def _full_precision(device: str) -> AbstractContextManager[Any]:
+    # Entering autocast is slow enough to show in a small model's step.
+    active = torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if active else nullcontext()

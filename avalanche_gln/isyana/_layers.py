@@ -42,7 +42,7 @@ class HiddenLayers:
         if self._listed is not None:
             self.names = list(dict.fromkeys(_name_of(layer, model) for layer in self._listed))
             self._listed = list(self.names)
-        elif not any(_usable(m) and m.weight.requires_grad for m in model.modules()):
+        elif not any(_usable(m) and m.weight.requires_grad for m in list(model.modules())[1:]):
             raise _no_layers(model)
 
     def modules(self, model: nn.Module) -> dict[str, Layer]:

@@ -32,10 +32,11 @@ class Memory:
 
     def update(self, x: Tensor, y: Tensor, logits: Tensor, activations: dict[str, Tensor]) -> None:
         """Learn from one batch of the current experience."""
-        labels = sorted({*self.labels, *y.tolist()})
-        if labels[0] < 0 or int(y.max()) >= logits.shape[1]:
+        present = set(y.tolist())
+        labels = sorted(present.union(self.labels))
+        if min(present) < 0 or max(present) >= logits.shape[1]:
             raise ValueError(
-                f"Labels run from {int(y.min())} to {int(y.max())}, "
+                f"Labels run from {min(present)} to {max(present)}, "
                 f"but the model gave {logits.shape[1]} logits."
             )
         if self.rule.similarity:
@@ -47,7 +48,7 @@ class Memory:
                     f"Task similarity was built for {self.autoencoder.n_inputs} input values, but "
                     f"this batch has {x.shape[1]}. Pass similarity=False if input sizes vary."
                 )
-            self.gaussians.update(self.autoencoder.learn(x), y, labels[-1] + 1)
+            self.gaussians.update(self.autoencoder.learn(x), y)
             self._old_totals = {}
         self.labels = labels
         for name, values in activations.items():
@@ -62,7 +63,7 @@ class Memory:
             return
         for name in {**self.old_relevance, **self.moments}:
             if name in self.moments:
-                new = self.rule.stored(self.moments[name].relevance(self.labels)).T
+                new = self.rule.stored(self.moments[name].relevance(self.labels))
             else:
                 old = self.old_relevance[name]
                 new = old.new_zeros(len(self.labels), old.shape[1])
@@ -83,15 +84,17 @@ class Memory:
                 similarity = torch.zeros(sum(self.sizes))
             weights = self.rule.weights(similarity)
             self._old_totals = {
-                name: weights.to(old) @ old for name, old in self.old_relevance.items()
+                name: torch.mv(old.T, weights.to(old)) for name, old in self.old_relevance.items()
             }
         factors = {}
         for name, width in widths.items():
-            total = _widen(self._old_totals.get(name, torch.zeros(0, dtype=torch.float32)), width)
+            total = self._old_totals.get(name)
             if self.rule.uses_current_classes and name in self.moments:
-                current = _widen(self.moments[name].relevance(self.labels).sum(dim=1), width)
-                total = current + total.to(current)
-            factors[name] = self.rule.factors(total)
+                current = _widen(self.moments[name].relevance(self.labels).sum(dim=0), width)
+                total = current if total is None else current + _widen(total, width).to(current)
+            elif total is None:
+                total = torch.zeros(width, dtype=torch.float32)
+            factors[name] = self.rule.factors(_widen(total, width))
         return factors
 
     def state_dict(self) -> dict[str, Any]:
@@ -103,7 +106,7 @@ class Memory:
                 "moments": {name: vars(moments) for name, moments in self.moments.items()},
                 "old_relevance": self.old_relevance,
                 "autoencoder": None if self.autoencoder is None else vars(self.autoencoder),
-                "gaussians": vars(self.gaussians),
+                "gaussians": {k: torch.from_numpy(v) for k, v in vars(self.gaussians).items()},
                 "seed": self.seed,
             }
         )
@@ -118,7 +121,8 @@ class Memory:
         self.old_relevance = state["old_relevance"]
         if state["autoencoder"] is not None:
             self.autoencoder = Autoencoder(**state["autoencoder"])
-        self.gaussians = ClassGaussians(**state["gaussians"])
+        arrays = {key: value.numpy(force=True) for key, value in state["gaussians"].items()}
+        self.gaussians = ClassGaussians(**arrays)
         return self
 
 

@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from avalanche_gln.isyana import _kernels
 
 DECAY = 0.99
 
@@ -68,46 +71,66 @@ class Moments:
     def update(self, activations: Tensor, logits: Tensor) -> None:
         """Take in ``[batch, neurons]`` and ``[batch, logits]``, unless something is not finite."""
         n_samples, n_neurons = activations.shape
-        width = len(self.covariance)
+        width = self.covariance.shape[0]
+        if logits.shape[1] > width or self.mean.device != logits.device:
+            self._fit(logits[:, width:].mean(dim=0).nan_to_num(0, 0, 0))
         if logits.shape[1] < width:
-            missing = self.mean[n_neurons + logits.shape[1] :].to(logits.device)
+            missing = self.mean[n_neurons + logits.shape[1] :]
             logits = torch.cat([logits, missing.expand(n_samples, -1)], dim=1)
+        weight = DECAY * self.weight + n_samples
+        # Beyond a few dozen logits, the matrix product outweighs the dispatch.
+        if _compiled(logits) and logits.shape[1] <= 32:
+            batch = activations.contiguous().numpy(), logits.contiguous().numpy()
+            merged = _kernels.merge_batch(*batch, weight, *self._arrays())
+        else:
+            merged = self._merge(activations, logits, weight)
+        if merged:
+            self.weight = weight
+
+    def relevance(self, labels: list[int]) -> Tensor:
+        """ST for the classes with these labels, ``[len(labels), neurons]``."""
+        width, n_neurons = self.covariance.shape
+        if (extra := max(labels, default=-1) + 1 - width) > 0:
+            self._fit(self.mean.new_zeros(extra))
+        if _compiled(self.mean):
+            rows = np.array(labels, dtype=np.int64)
+            squares, denominators = _kernels.relevance_terms(*self._arrays(), rows)
+            with np.errstate(divide="ignore"):
+                return torch.from_numpy(np.minimum(np.log1p(squares) / denominators, 1))
+        # What varies by less than its own rounding error is constant.
+        variance = self.variance * (self.variance > (1e-6 * self.mean).square())
+        # ST is symmetric, and faster with the long axis last.
+        return symmetric_uncertainty(
+            self.covariance[labels], variance[n_neurons:][labels], variance[:n_neurons]
+        )
+
+    def _merge(self, activations: Tensor, logits: Tensor, weight: float) -> bool:
+        n_samples, n_neurons = activations.shape
         values = torch.cat([activations, logits], dim=1)
         batch_mean = values.mean(dim=0)
         values -= batch_mean
-        covariance = values[:, n_neurons:].T @ values[:, :n_neurons]
+        products = values[:, n_neurons:].T @ values[:, :n_neurons]
         squares = values.square_().sum(dim=0)
         if not math.isfinite(squares.sum()):
-            return
-        if logits.shape[1] > width or self.mean.device != values.device:
-            self._fit(batch_mean)
-
-        self.weight = DECAY * self.weight + n_samples
-        new = n_samples / self.weight
+            return False
+        new = n_samples / weight
         old = 1 - new
         shift = batch_mean - self.mean
-        self.mean.lerp_(batch_mean, new)
-        self.variance.addcmul_(shift, shift, value=new).mul_(old)
-        self.variance.add_(squares, alpha=1 / self.weight)
+        self.mean.add_(shift, alpha=new)
+        self.variance.addcmul_(shift, shift, value=new).mul_(old).add_(squares, alpha=1 / weight)
         self.covariance.addr_(shift[n_neurons:], shift[:n_neurons], beta=old, alpha=old * new)
-        self.covariance.add_(covariance, alpha=1 / self.weight)
+        self.covariance.add_(products, alpha=1 / weight)
+        return True
 
-    def relevance(self, labels: list[int]) -> Tensor:
-        """ST for the classes with these labels, ``[neurons, len(labels)]``."""
-        if (extra := max(labels, default=-1) + 1 - len(self.covariance)) > 0:
-            self._fit(pad(self.mean, (0, extra)))
-        n_neurons = self.covariance.shape[1]
-        # What varies by less than its own rounding error is constant.
-        variance = self.variance * (self.variance > (1e-6 * self.mean).square())
-        columns = torch.tensor(labels, dtype=torch.long, device=variance.device)
-        # ST is symmetric, and several times faster with the long axis last.
-        return symmetric_uncertainty(
-            self.covariance[columns], variance[n_neurons:][columns], variance[:n_neurons]
-        ).T
+    def _fit(self, means: Tensor) -> None:
+        """Move to the device of ``means``, and add a logit that starts at each of its values."""
+        self.mean = torch.cat([self.mean.to(means.device), means])
+        self.variance = pad(self.variance.to(means.device), (0, len(means)))
+        self.covariance = pad(self.covariance.to(means.device), (0, 0, 0, len(means)))
 
-    def _fit(self, mean: Tensor) -> None:
-        """Move to the device of ``mean``, and start its further logits at its values."""
-        extra = len(mean) - len(self.mean)
-        self.mean = torch.cat([self.mean.to(mean.device), mean[len(self.mean) :]])
-        self.variance = pad(self.variance.to(mean.device), (0, extra))
-        self.covariance = pad(self.covariance.to(mean.device), (0, 0, 0, extra))
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.mean.numpy(), self.variance.numpy(), self.covariance.numpy()
+
+
+def _compiled(tensor: Tensor) -> bool:
+    return tensor.is_cpu

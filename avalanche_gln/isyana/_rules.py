@@ -72,11 +72,11 @@ class Rule:
         return self.name == "published"
 
     def stored(self, relevance: Tensor) -> Tensor:
-        """What the rule keeps of a finished experience's ``[neurons, classes]`` relevance."""
+        """What the rule keeps of a finished experience's ``[classes, neurons]`` relevance."""
         if self.name == "published":
             return relevance
         # ST / (C mean(ST)). A layer that was dead throughout has nothing to protect.
-        total = relevance.shape[1] * relevance.mean()
+        total = len(relevance) * relevance.mean()
         return relevance / total if total > 1e-30 else torch.zeros_like(relevance)
 
     def weights(self, similarity: Tensor) -> Tensor:
@@ -85,6 +85,6 @@ class Rule:
 
     def factors(self, total: Tensor) -> Tensor:
         """The ``[neurons]`` factors, from each neuron's weighted sum of relevance."""
-        if self.name == "published":
-            return self.a * torch.exp(self.c - self.b * torch.exp(-total))
+        if self.name == "published":  # a exp(c - b exp(-total)), with one allocation.
+            return total.neg().exp_().mul_(-self.b).add_(self.c + math.log(self.a)).exp_()
         return self.a / (1 + self.b * total)

@@ -5,50 +5,78 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim import SGD, Optimizer
+from torch.utils.hooks import RemovableHandle
 
 from avalanche_gln.isyana._layers import Layer
 
 
 class StepScaler:
-    """Rescales the change that an optimizer made to each row of a weight.
+    """Rescales the change that an optimizer makes to each row of a weight.
 
     Scaling the gradient would be right for plain SGD only: Adam divides the scale out again, and
     momentum carries it into later steps. The step itself is linear in the learning rate for all
-    of them, so scaling it gives each row a true rate of its own.
+    of them, so scaling it gives each row a true rate of its own. In general that takes a copy of
+    the weights. Plain SGD's step is known from the gradient, which saves the copy.
     """
 
     def __init__(self) -> None:
         self._copies: dict[str, Tensor] = {}
-        self._pending: dict[str, Tensor] = {}
+        self._copied: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._plain: list[tuple[Tensor, Tensor, dict[str, Any]]] = []
+        self._handle: RemovableHandle | None = None
 
-    @torch.no_grad()
-    def remember(self, layers: Mapping[str, Layer]) -> None:
-        """Copy the weights; call before the optimizer's step."""
-        self._pending = {}
-        for name, layer in layers.items():
-            weight = layer.weight
-            if any(weight is other for other in self._pending.values()):
-                continue  # A tied weight takes one step, so it is scaled once.
-            copy = self._copies.get(name)
-            if copy is None or _kind(copy) != _kind(weight):
-                self._copies[name] = weight.detach().clone()
-            else:
-                copy.copy_(weight)
-            self._pending[name] = weight
+    def before_step(
+        self,
+        layers: Mapping[str, Layer],
+        factors: Mapping[str, Tensor],
+        optimizer: Optimizer | None = None,
+    ) -> None:
+        """Prepare to multiply each layer's next step by its ``[neurons]`` factors."""
+        self._reset()
+        # A tied weight takes one step, so it is scaled once.
+        for name in {id(layer.weight): name for name, layer in layers.items()}.values():
+            weight = layers[name].weight
+            rows = factors[name].to(weight).view(-1, *[1] * (weight.ndim - 1))
+            if (group := _plain_sgd_group(optimizer, weight)) is not None:
+                self._plain.append((weight, rows, group))
+                continue
+            if name not in self._copies or _kind(self._copies[name]) != _kind(weight):
+                self._copies[name] = torch.empty_like(weight)
+            self._copied.append((weight, rows, self._copies[name].copy_(weight.detach())))
+        if self._plain and optimizer is not None:
+            # Right after the step the gradient is surely the one used; a skipped step has no hook.
+            self._handle = optimizer.register_step_post_hook(self._complete_plain_steps)
 
-    @torch.no_grad()
-    def rescale(self, factors: Mapping[str, Tensor] | float) -> None:
-        """Multiply the step since ``remember`` by a ``[neurons]`` factor per layer, or by one."""
-        pending, self._pending = self._pending, {}
-        for name, weight in pending.items():
-            if isinstance(factors, Mapping):
-                rows = factors[name].to(weight).view(-1, *[1] * (weight.ndim - 1))
-                torch.lerp(self._copies[name], weight, rows, out=weight)
-            else:
-                torch.lerp(self._copies[name], weight, factors, out=weight)
+    def after_step(self) -> None:
+        """Finish what ``before_step`` began, if it was called."""
+        for weight, rows, copy in self._copied:
+            values = weight.detach()
+            torch.lerp(copy, values, rows, out=values)
+        self._reset()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_copies": {}, "_pending": {}}
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return StepScaler, ()
+
+    def _complete_plain_steps(self, *_: Any) -> None:
+        for weight, rows, group in self._plain:
+            if weight.grad is not None:
+                weight.detach().addcmul_(weight.grad.detach(), rows - 1, value=-float(group["lr"]))
+
+    def _reset(self) -> None:
+        if self._handle is not None:
+            self._handle.remove()
+        self._copied, self._plain, self._handle = [], [], None
+
+
+def _plain_sgd_group(optimizer: Optimizer | None, weight: Tensor) -> dict[str, Any] | None:
+    """The weight's parameter group, if its step is exactly ``-lr * gradient``."""
+    if type(optimizer) is SGD:
+        for group in optimizer.param_groups:
+            if any(parameter is weight for parameter in group["params"]):
+                extras = ("momentum", "weight_decay", "maximize", "fused")
+                return None if any(map(group.get, extras)) else group
+    return None
 
 
 def _kind(tensor: Tensor) -> tuple[Any, ...]:

@@ -79,7 +79,7 @@ class ISYANAPlugin(SupervisedPlugin):
         )
 
     def before_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        self.controller.before_step(strategy.model)
+        self.controller.before_step(strategy.model, strategy.optimizer)
 
     def after_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
         self.controller.after_step()

@@ -43,10 +43,12 @@ class _UniformRatePlugin(SupervisedPlugin):
             self._layers.conclude(strategy.model)
 
     def before_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        self._scaler.remember(self._layers.modules(strategy.model))
+        layers = self._layers.modules(strategy.model)
+        factors = {name: layer.weight.new_tensor(self.factor) for name, layer in layers.items()}
+        self._scaler.before_step(layers, factors, strategy.optimizer)
 
     def after_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        self._scaler.rescale(self.factor)
+        self._scaler.after_step()
 
 
 class ConstantRatePlugin(_UniformRatePlugin):
