@@ -14,8 +14,8 @@ from avalanche_gln.metrics import AccuracyMatrix
 class AccuracyMatrixPlugin(SupervisedPlugin):
     """Fills an :class:`~avalanche_gln.metrics.AccuracyMatrix` from a strategy's evaluations.
 
-    It runs no evaluation itself. Evaluate the whole stream after each experience, and for FWT
-    also before the first: call ``eval``, or train with ``eval_every=0`` and ``eval_streams``. A
+    It runs no evaluation itself. Evaluate after each experience (for FWT the whole stream, and
+    also before the first): call ``eval``, or train with ``eval_every=0`` and ``eval_streams``. A
     later evaluation at the same experience replaces an earlier one. The parts of an online
     stream count as the experience that they came from.
 
@@ -60,7 +60,9 @@ class AccuracyMatrixPlugin(SupervisedPlugin):
         self._column = None
         if experience.origin_stream.name != self.stream:
             return
-        size = len(experience.origin_stream)
+        # The origin may be a slice of the stream.
+        streams = getattr(experience.origin_stream.benchmark, "streams", {})
+        size = len(streams.get(self.stream, experience.origin_stream))
         if self._n_trained > size:
             raise ValueError(
                 f"An accuracy matrix needs a {self.stream} experience for each training "

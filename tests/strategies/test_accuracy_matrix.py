@@ -76,6 +76,16 @@ def test_the_parts_of_an_online_stream_share_a_row(digits):
     assert "AccuracyMatrix/FWT" not in strategy.evaluator.get_last_metrics()
 
 
+def test_evaluating_only_the_experiences_so_far_fills_the_lower_triangle(digits):
+    plugin, strategy = naive()
+    for number, experience in enumerate(digits.train_stream):
+        strategy.train(experience)
+        strategy.eval(digits.test_stream[: number + 1])
+    result = plugin.compute()
+    assert torch.equal(result["matrix"].isnan(), torch.ones(5, 5).triu(1).bool())
+    assert result["bwt"] < 0 < result["a"]
+
+
 def test_loggers_get_scalars_and_a_heat_map(digits, tmp_path, capsys):
     board = TensorboardLogger(tmp_path / "board")
     loggers = [board, InteractiveLogger(), CSVLogger(str(tmp_path / "csv"))]
