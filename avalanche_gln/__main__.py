@@ -1,0 +1,8 @@
+"""``python -m avalanche_gln``, the same as the ``avalanche-gln`` command."""
+
+import sys
+
+from avalanche_gln.experiments._cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())
