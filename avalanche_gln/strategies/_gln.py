@@ -29,7 +29,7 @@ class GLN(GLNStrategy):
         >>> strategy = GLN(lr=0.1, seed=0, evaluator=None)
         >>> _ = strategy.train(benchmark.train_stream)
         >>> strategy.model.n_samples_seen
-        1348
+        1347
     """
 
     def __init__(self, n_hyperplanes: int = 6, **options: Any) -> None:

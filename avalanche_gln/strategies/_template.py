@@ -1,5 +1,6 @@
 """The training loop of a network that learns without an optimizer."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
@@ -66,6 +67,10 @@ class GLNStrategy(SupervisedTemplate):
             raise ValueError(
                 f"peval_mode must be 'experience', 'epoch' or 'iteration', not {peval_mode!r}."
             )
+        if evaluator is None:
+            # Avalanche would warn that nothing is logged, which is just what None asks for.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                evaluator = EvaluationPlugin()
         super().__init__(
             model=model,
             optimizer=None,
@@ -102,12 +107,13 @@ class GLNStrategy(SupervisedTemplate):
         return super().train(experiences, eval_streams, **kwargs)
 
     def training_epoch(self, **kwargs: Any) -> None:
-        """One pass over ``self.dataloader``, with all of Avalanche's hooks but the backward ones."""
+        """One pass over ``self.dataloader``, with Avalanche's hooks but for the backward ones."""
         if isinstance(self.dataloader, Batches):
             self.dataloader.epoch = self.clock.train_exp_epochs
-        for self.mbatch in self.dataloader:
+        for batch in self.dataloader:
             if self._stop_training:
                 break
+            self.mbatch = batch
             self._unpack_minibatch()
             self._before_training_iteration(**kwargs)
             self._before_forward(**kwargs)

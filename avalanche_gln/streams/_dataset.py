@@ -9,7 +9,7 @@ from avalanche.benchmarks.utils import DataAttribute
 from avalanche.benchmarks.utils.classification_dataset import (
     TaskAwareSupervisedClassificationDataset,
 )
-from avalanche.benchmarks.utils.flat_data import ConstantSequence
+from avalanche.benchmarks.utils.flat_data import ConstantSequence, FlatData
 from avalanche.benchmarks.utils.transform_groups import TransformGroups
 from torch import Tensor
 from torch.utils.data import default_collate
@@ -27,7 +27,8 @@ class MemoryDataset(TaskAwareSupervisedClassificationDataset):
     @classmethod
     def of(cls, samples: Samples, task: int) -> "MemoryDataset":
         """The dataset of ``[x, label, task]`` triples."""
-        tasks = ConstantSequence(task, len(samples))
+        # Avalanche cannot always concatenate a bare ConstantSequence.
+        tasks = FlatData([ConstantSequence(task, len(samples))])
         return cls(
             [samples],
             data_attributes=[

@@ -1,0 +1,145 @@
+"""ISYANA's per-neuron learning rates for any LightningModule."""
+
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.utils.hooks import RemovableHandle
+
+from avalanche_gln.isyana import RateController
+from avalanche_gln.lightning._unpack import Batch, unpack
+
+
+class ISYANACallback(Callback):
+    """Gives each hidden neuron the rate that ``ISYANAPlugin`` gives it.
+
+    A batch is ``(x, y)``, ``(x, y, task)`` or a dict with those keys, and the logits are the
+    output of the last ``Linear`` layer to run. Experiences are those of a
+    :class:`StreamDataModule`; with other data each ``fit`` that does not resume begins a new one.
+
+    The arguments are those of :class:`~avalanche_gln.isyana.RateController`. Layers are named
+    as in the LightningModule's ``named_modules()``.
+
+    Attributes:
+        controller: the ``RateController``, with the factors and all that was learned.
+    """
+
+    def __init__(
+        self,
+        rule: str = "published",
+        *,
+        a: float = 1.0,
+        b: float | None = None,
+        c: float = -0.1,
+        similarity: bool | None = None,
+        layers: list[str] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.controller = RateController(
+            rule, a=a, b=b, c=c, similarity=similarity, layers=layers, seed=seed
+        )
+        self._experience: int | None = None
+        self._unobserved: Batch | None = None
+        self._stepping = False
+        self._step_hook: RemovableHandle | None = None
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Refuse several devices."""
+        if stage == "fit" and trainer.world_size > 1:
+            raise ValueError(
+                "ISYANACallback cannot train on several devices: each would measure relevance on "
+                "its own batches and scale its steps differently, so the copies of the model "
+                "would drift apart. Pass devices=1."
+            )
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Check the layers, and begin a new experience unless this run resumes."""
+        self.controller.check(pl_module)
+        if trainer.ckpt_path is None:
+            self.controller.end_experience()
+
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
+        """Watch the forward pass."""
+        self._enter(_experience_at(trainer, batch_idx))
+        self._unobserved = unpack(batch)
+        self.controller.watch(pl_module)
+
+    def on_before_backward(
+        self, trainer: Trainer, pl_module: LightningModule, loss: Tensor
+    ) -> None:
+        """Learn from the forward pass."""
+        self._observe()
+
+    def on_before_optimizer_step(
+        self, trainer: Trainer, pl_module: LightningModule, optimizer: Optimizer
+    ) -> None:
+        """Have the step scaled before any other callback sees it."""
+        if self._stepping:
+            return  # L-BFGS comes here several times within one step.
+        self._observe()
+        self._release()
+        self.controller.before_step(pl_module, optimizer)
+        self._stepping = True
+        self._step_hook = optimizer.register_step_post_hook(self._after_step)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        """Remove every hook, and log each layer's mean factor."""
+        self._release()
+        if trainer.loggers and (batch_idx + 1) % trainer.log_every_n_steps == 0:
+            factors = self.controller.factors.items()
+            pl_module.log_dict({f"ISYANA/mean_factor/{name}": f.mean() for name, f in factors})
+        # A lone experience may go on for more epochs, so its last batch does not end it.
+        if getattr(trainer.datamodule, "_experience", None) is None:
+            self._enter(_experience_at(trainer, batch_idx + 1))
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        """Remove every hook."""
+        self._release()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Remove the hooks of a batch that the module chose to skip."""
+        self._release()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The controller's state and the current experience."""
+        return {"controller": self.controller.state_dict(), "experience": self._experience}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Restore a ``state_dict``."""
+        self.controller.load_state_dict(state_dict["controller"])
+        self._experience = state_dict["experience"]
+
+    def _enter(self, experience: int | None) -> None:
+        if experience != self._experience:
+            self.controller.end_experience()
+            self._experience = experience
+
+    def _observe(self) -> None:
+        batch, self._unobserved = self._unobserved, None
+        if batch is not None:
+            self.controller.observe(batch.x, batch.y, tasks=batch.task)
+
+    def _after_step(self, *_: Any) -> None:
+        self._stepping = False
+        self.controller.after_step()
+
+    def _release(self) -> None:
+        self._unobserved = None
+        self.controller.release()
+        if self._stepping:  # A gradient scaler skipped the step, or it failed.
+            self._after_step()
+        if self._step_hook is not None:
+            self._step_hook.remove()
+            self._step_hook = None
+
+
+def _experience_at(trainer: Trainer, batch_idx: int) -> int | None:
+    locate = getattr(trainer.datamodule, "experience_at", None)
+    return None if locate is None else locate(batch_idx)

@@ -1,0 +1,152 @@
+"""A gated network as a LightningModule."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.strategies import SingleDeviceStrategy
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torchmetrics import Metric, MetricCollection
+
+from avalanche_gln.lightning._class_parallel import ClassParallelStrategy
+from avalanche_gln.lightning._scores import Scores
+from avalanche_gln.lightning._unpack import unpack
+from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.strategies._logits import cover_labels
+
+
+class GLNModule(LightningModule):
+    """Trains a :class:`GatedLinearNetwork` to the very state that the Avalanche strategies reach.
+
+    A batch is ``(x, y)``, ``(x, y, task)`` with the task ignored, or a dict with ``"x"``, ``"y"``
+    and optionally ``"context"``. The module logs ``train_acc`` and ``train_loss``, taken before
+    each sample's update; ``val_acc``, ``val_loss``, ``test_acc`` and ``test_loss``; and the
+    network's ``regions``, ``prototypes`` and ``model_bytes``. ``predict`` returns logits.
+
+    Args:
+        network: the network. Checkpoints hold its ``config``, which is accepted in its place.
+        metrics: further multiclass metrics for validation and testing. They are given
+            ``[batch, classes]`` probabilities and ``[batch]`` labels.
+    """
+
+    def __init__(
+        self, network: GatedLinearNetwork, *, metrics: Metric | MetricCollection | None = None
+    ) -> None:
+        super().__init__()
+        if isinstance(network, Mapping):
+            network = GatedLinearNetwork.from_config(dict(network))
+        if not isinstance(network, GatedLinearNetwork):
+            raise TypeError(f"network must be a GatedLinearNetwork, not {type(network).__name__}.")
+        self.network = network
+        self.automatic_optimization = False
+        if metrics is not None and not isinstance(metrics, MetricCollection):
+            metrics = MetricCollection(metrics)
+        self._metrics = metrics
+        self._scores = Scores(metrics)
+        # The network's sample count at the start of the batch in progress, if there is one.
+        self._batch_start: int | None = None
+        self._already_learned = 0
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        """``[batch, classes]`` logits."""
+        return self.network(x, context)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        """An optimizer of nothing, whose steps advance ``global_step``."""
+        return torch.optim.SGD([{"params": []}], lr=0.0)
+
+    def setup(self, stage: str) -> None:
+        """Refuse a trainer that would give a different network."""
+        trainer = self.trainer
+        if not isinstance(trainer.strategy, SingleDeviceStrategy | ClassParallelStrategy):
+            raise ValueError(
+                f"GLNModule cannot run under {type(trainer.strategy).__name__}: there are no "
+                "gradients to average, so each process would learn a different network. Pass "
+                "devices=1, or strategy=ClassParallelStrategy() to share out the classes."
+            )
+        if trainer.precision not in ("32-true", "bf16-mixed"):
+            raise ValueError(
+                f"GLNModule cannot run with precision={trainer.precision!r}: the network is "
+                "float32 and has no loss to scale. Use '32-true' or 'bf16-mixed'."
+            )
+        self._batch_start, self._already_learned = None, 0
+
+    def on_fit_start(self) -> None:
+        """Say so if the trainer is used up, which Lightning passes over in silence."""
+        if (
+            self.trainer.ckpt_path is None
+            and self.trainer.global_step
+            and self.trainer.fit_loop.done
+        ):
+            warnings.warn(
+                "This Trainer has already reached its max_epochs or max_steps, so fit() will "
+                "learn nothing. Make a new Trainer, or use fit_stream.",
+                stacklevel=2,
+            )
+
+    def training_step(self, batch: Any, batch_idx: int) -> None:
+        """Learn the batch, one sample at a time."""
+        x, y, _, context = unpack(batch)
+        skip, self._already_learned = self._already_learned, 0
+        self._batch_start = self.network.n_samples_seen - skip
+        x, y, context = x[skip:], y[skip:], None if context is None else context[skip:]
+        logits = self.network.learn(x, y, context)
+        # Without a step, ModelCheckpoint would write nothing and max_steps would be ignored.
+        self.optimizers().step()  # type: ignore[union-attr]
+        if len(y) > 0:
+            accuracy = (logits.argmax(1) == y).float().mean()
+            self.log("train_acc", accuracy, prog_bar=True, batch_size=len(y))
+            self.log("train_loss", cross_entropy(logits, y.long()), batch_size=len(y))
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        """Log the network's size."""
+        self._batch_start = None
+        network = self.network
+        sizes = torch.tensor([network.n_regions, network.n_prototypes, network.nbytes])
+        sizes = self.trainer.strategy.reduce(sizes.to(self.device), reduce_op="sum")
+        self.log_dict(
+            dict(zip(("regions", "prototypes", "model_bytes"), sizes.float(), strict=True))
+        )
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        """Score the batch."""
+        x, y, _, context = unpack(batch)
+        logits = cover_labels(self(x, context), y, self.network.n_classes)
+        self._scores.update(dataloader_idx, logits, y.long())
+
+    test_step = validation_step
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        """``[batch, classes]`` logits. The batch needs no labels."""
+        x, _, _, context = unpack(batch, labelled=False)
+        return self(x, context)
+
+    def on_validation_epoch_start(self) -> None:
+        """Start counting afresh."""
+        self._scores = Scores(self._metrics)
+
+    on_test_epoch_start = on_validation_epoch_start
+
+    def on_validation_epoch_end(self) -> None:
+        """Log the scores."""
+        self.log_dict(self._scores.compute("val"), sync_dist=True, add_dataloader_idx=False)
+
+    def on_test_epoch_end(self) -> None:
+        """Log the scores."""
+        self.log_dict(self._scores.compute("test"), sync_dist=True, add_dataloader_idx=False)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Add the configuration, and how much of an interrupted batch has been learned."""
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {"network": self.network.config}
+        progress = self.trainer.fit_loop.epoch_loop.batch_progress.current
+        learned = self._already_learned
+        if self._batch_start is not None and progress.processed < progress.started:
+            learned = self.network.n_samples_seen - self._batch_start
+        checkpoint["gln_samples_into_batch"] = learned
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Lightning serves an interrupted batch again, so note what to leave out of it."""
+        self._already_learned = checkpoint.get("gln_samples_into_batch", 0)

@@ -1,0 +1,96 @@
+from functools import partial
+
+import pytest
+import torch
+from avalanche.training import Naive
+from torch.utils.data import DataLoader
+
+from avalanche_gln.lightning import ISYANACallback, StreamDataModule, fit_stream
+from avalanche_gln.strategies import ISYANAPlugin
+from avalanche_gln.streams import split_digits
+from tests.adapters import assert_same, differ, silent
+from tests.lightning.parts import MLP, Crash, options, trainer
+
+DIGITS = split_digits()
+
+
+class Manual(MLP):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.automatic_optimization = False
+
+    def training_step(self, batch, batch_idx):
+        self.optimizers().zero_grad()
+        self.manual_backward(super().training_step(batch, batch_idx))
+        self.optimizers().step()
+
+
+def with_plugin(rule, optimizer):
+    module, plugin = MLP(optimizer), ISYANAPlugin(rule, a=3.0)
+    strategy = Naive(
+        model=module.body,
+        optimizer=module.configure_optimizers(),
+        plugins=[plugin],
+        train_mb_size=64,
+        evaluator=silent,
+    )
+    strategy.train(DIGITS.train_stream, shuffle=False)
+    return module, plugin.controller
+
+
+@pytest.mark.parametrize(
+    ("rule", "optimizer", "kind"),
+    [
+        ("published", torch.optim.Adam, MLP),
+        ("protective", partial(torch.optim.SGD, momentum=0.9), MLP),
+        ("protective", torch.optim.AdamW, Manual),
+        ("published", torch.optim.SGD, Manual),
+    ],
+)
+def test_it_gives_the_rates_and_the_weights_of_the_plugin(rule, optimizer, kind):
+    expected, controller = with_plugin(rule, optimizer)
+    module, callback = kind(optimizer), ISYANACallback(rule, a=3.0)
+    fit_stream(module, StreamDataModule(DIGITS, 64, shuffle=False), **options(callback))
+    assert_same(module, expected)
+    assert torch.equal(callback.controller.factors["body.1"], controller.factors["1"])
+    assert callback.controller.n_experiences == 5
+
+
+def test_with_plain_loaders_each_fit_is_an_experience():
+    module, callback = MLP(torch.optim.SGD), ISYANACallback("protective", a=3.0)
+    for experience in DIGITS.train_stream:
+        trainer(callback).fit(module, DataLoader(experience.dataset, 64))
+    assert_same(module, with_plugin("protective", torch.optim.SGD)[0])
+
+
+def test_the_epochs_of_one_experience_are_one_experience():
+    module, callback = MLP(), ISYANACallback("protective")
+    for number in range(2):
+        trainer(callback, max_epochs=2).fit(module, StreamDataModule(DIGITS, experience=number))
+        assert callback.controller.n_experiences == number
+
+
+@pytest.mark.parametrize("extra", [{"accumulate_grad_batches": 2}, {"precision": "bf16-mixed"}])
+def test_the_step_is_scaled_under_accumulation_and_autocast(extra):
+    start, plain, scaled, callback = MLP(), MLP(), MLP(), ISYANACallback(a=2.0)
+    for module, callbacks in ((plain, []), (scaled, [callback])):
+        trainer(*callbacks, max_steps=1, **extra).fit(module, StreamDataModule(DIGITS, 64))
+    assert differ(plain, scaled)
+    step = plain.body[1].weight - start.body[1].weight
+    expected = start.body[1].weight + callback.controller.factors["body.1"][:, None] * step
+    torch.testing.assert_close(scaled.body[1].weight, expected)
+
+
+def test_no_hook_outlives_a_crash():
+    module = MLP()
+    run = trainer(ISYANACallback(), Crash(2))
+    with pytest.raises(RuntimeError, match="crash"):
+        run.fit(module, StreamDataModule(DIGITS, 64))
+    assert "forward" not in vars(module)
+    assert not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+    assert not run.optimizers[0]._optimizer_step_post_hooks
+
+
+def test_a_wrong_layer_is_named():
+    with pytest.raises(ValueError, match="hidden_1"):
+        trainer(ISYANACallback(layers=["hidden_1"])).fit(MLP(), StreamDataModule(DIGITS))
