@@ -59,18 +59,23 @@ class OnePass:
 
         self._handles.append(module.register_forward_pre_hook(hook, with_kwargs=True))
 
-    def on_output(self, module: nn.Module, listener: Callable[[Tensor], None]) -> None:
+    def on_output(
+        self, module: nn.Module, listener: Callable[[Tensor], None], first: bool = False
+    ) -> None:
         """Show ``listener`` each output of ``module``."""
 
         def hook(_: nn.Module, args: tuple[Any, ...], output: Tensor) -> None:
             if not self._suspended:
                 listener(output)
 
-        self._handles.append(module.register_forward_hook(hook))
+        self._handles.append(module.register_forward_hook(hook, prepend=first))
 
-    def on_activation(self, module: nn.Module, listener: Listener) -> None:
-        """Pass each output of ``module`` through ``listener`` once it has been activated."""
-        self.on_output(module, lambda out: self._follower.follow(out, listener))
+    def on_activation(self, module: nn.Module, listener: Listener, first: bool = False) -> None:
+        """Pass each output of ``module`` through ``listener`` once it has been activated.
+
+        A listener that changes the output goes ``first``, so that the others see the result.
+        """
+        self.on_output(module, lambda out: self._follower.follow(out, listener), first)
 
     def close(self) -> None:
         """Leave the model as it was found. Safe to call again."""

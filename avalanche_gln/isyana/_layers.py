@@ -117,10 +117,10 @@ def _name_of(layer: str | nn.Module, model: nn.Module) -> str:
     modules = dict(model.named_modules(remove_duplicate=False))
     usable = [name for name, module in modules.items() if _usable(module)]
     if isinstance(layer, nn.Module):
-        name = next((name for name, module in modules.items() if module is layer), None)
-        if name is None:
+        names = [name for name, module in modules.items() if module is layer]
+        if not names:
             raise ValueError(f"layers holds {layer}, which is not part of the model.")
-        layer = name
+        return _name_of(names[0], model)
     if layer in usable:
         return layer
     if layer in modules:

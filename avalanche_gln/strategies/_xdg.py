@@ -63,7 +63,8 @@ class XdGPlugin(SupervisedPlugin):
         self._hooks = OnePass(strategy.model)
         for name, layer in self._layers.modules(strategy.model).items():
             turns = cycle(tasks.unique().tolist())
-            self._hooks.on_activation(layer, partial(self._gate, name, layer, tasks, turns))
+            gate = partial(self._gate, name, layer, tasks, turns)
+            self._hooks.on_activation(layer, gate, first=True)
 
     def after_forward(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
         if self._hooks is not None:
