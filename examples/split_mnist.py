@@ -1,7 +1,8 @@
 """GrowPGLN beside Avalanche's EWC, SI and LwF, on Avalanche's own Split MNIST.
 
 The five experiences hold the digits (0, 1) to (8, 9). The label is the digit's parity, there
-are no task ids, and each method sees the data once.
+are no task ids, and each method sees the data once. The rate and the strengths of the
+baselines were chosen on a validation split.
 
     python examples/split_mnist.py --root ~/data
     tensorboard --logdir tb_data
@@ -52,7 +53,7 @@ def main() -> None:
         model = SimpleMLP(num_classes=2, hidden_size=256, hidden_layers=2, drop_rate=0)
         return {
             "model": model,
-            "optimizer": torch.optim.SGD(model.parameters(), lr=0.05),
+            "optimizer": torch.optim.SGD(model.parameters(), lr=0.01),
             "criterion": torch.nn.CrossEntropyLoss(),
             "train_mb_size": 128,
             "eval_mb_size": 1024,
@@ -67,10 +68,10 @@ def main() -> None:
             seed=args.seed,
             evaluator=evaluator("GrowPGLN", gln_metrics()),
         ),
-        "EWC": EWC(**mlp("EWC"), ewc_lambda=100),
+        "EWC": EWC(**mlp("EWC"), ewc_lambda=10_000),
         # SIPlugin is Avalanche's plugin with one mend, without which it does nothing on a CPU.
-        "SI": Naive(**mlp("SI"), plugins=[SIPlugin(si_lambda=1000, eps=0.1)]),
-        "LwF": LwF(**mlp("LwF"), alpha=1, temperature=2),
+        "SI": Naive(**mlp("SI"), plugins=[SIPlugin(si_lambda=10_000, eps=0.1)]),
+        "LwF": LwF(**mlp("LwF"), alpha=10, temperature=2),
     }
 
     print("Method    Final accuracy  Seconds", flush=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 # Each public name and its module, imported on first use: only the streams need Avalanche.
 _EXPORTS = {
+    "AtomicCheckpointIO": "_checkpoint_io",
     "ClassParallelStrategy": "_class_parallel",
     "GLNModule": "_module",
     "ISYANACallback": "_isyana",

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 
+from avalanche_gln.lightning._checkpoint_io import AtomicCheckpointIO
 from avalanche_gln.lightning._data import StreamDataModule
 from avalanche_gln.metrics import AccuracyMatrix
 
@@ -51,6 +53,8 @@ def fit_stream(
     if "val_check_interval" not in trainer_options:
         options["limit_val_batches"] = 0
     trainer = Trainer(max_epochs=1, callbacks=callbacks, **options | trainer_options)
+    if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+        trainer.strategy.checkpoint_io = AtomicCheckpointIO()
     trainer.fit(module, datamodule=data, ckpt_path=None if ckpt_path is None else str(ckpt_path))
     return recorder.matrix
 

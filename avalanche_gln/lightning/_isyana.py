@@ -8,6 +8,7 @@ from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
 from avalanche_gln.isyana import RateController
+from avalanche_gln.lightning._boundaries import experience_at, serves_whole_stream
 from avalanche_gln.lightning._unpack import Batch, unpack
 
 
@@ -63,7 +64,7 @@ class ISYANACallback(Callback):
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
         """Watch the forward pass."""
-        self._enter(_experience_at(trainer, batch_idx))
+        self._enter(experience_at(trainer, batch_idx))
         self._unobserved = unpack(batch)
         self.controller.watch(pl_module)
 
@@ -93,9 +94,8 @@ class ISYANACallback(Callback):
         if trainer.loggers and (batch_idx + 1) % trainer.log_every_n_steps == 0:
             factors = self.controller.factors.items()
             pl_module.log_dict({f"ISYANA/mean_factor/{name}": f.mean() for name, f in factors})
-        # A lone experience may go on for more epochs, so its last batch does not end it.
-        if getattr(trainer.datamodule, "_experience", None) is None:
-            self._enter(_experience_at(trainer, batch_idx + 1))
+        if serves_whole_stream(trainer):
+            self._enter(experience_at(trainer, batch_idx + 1))
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
@@ -138,8 +138,3 @@ class ISYANACallback(Callback):
         if self._step_hook is not None:
             self._step_hook.remove()
             self._step_hook = None
-
-
-def _experience_at(trainer: Trainer, batch_idx: int) -> int | None:
-    locate = getattr(trainer.datamodule, "experience_at", None)
-    return None if locate is None else locate(batch_idx)

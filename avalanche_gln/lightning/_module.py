@@ -11,10 +11,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torchmetrics import Metric, MetricCollection
 
+from avalanche_gln.lightning._boundaries import ends_experience
 from avalanche_gln.lightning._class_parallel import ClassParallelStrategy
 from avalanche_gln.lightning._scores import Scores
 from avalanche_gln.lightning._unpack import unpack
-from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.models import GatedLinearNetwork, GrowingGating
 from avalanche_gln.strategies._logits import cover_labels
 
 
@@ -28,19 +29,28 @@ class GLNModule(LightningModule):
 
     Args:
         network: the network. Checkpoints hold its ``config``, which is accepted in its place.
+        prune: as in ``GrowPGLN``. With other data than a whole :class:`StreamDataModule`, an
+            experience ends with the last of ``max_epochs``.
         metrics: further multiclass metrics for validation and testing. They are given
             ``[batch, classes]`` probabilities and ``[batch]`` labels.
     """
 
     def __init__(
-        self, network: GatedLinearNetwork, *, metrics: Metric | MetricCollection | None = None
+        self,
+        network: GatedLinearNetwork,
+        *,
+        prune: bool = False,
+        metrics: Metric | MetricCollection | None = None,
     ) -> None:
         super().__init__()
         if isinstance(network, Mapping):
             network = GatedLinearNetwork.from_config(dict(network))
         if not isinstance(network, GatedLinearNetwork):
             raise TypeError(f"network must be a GatedLinearNetwork, not {type(network).__name__}.")
+        if prune and not isinstance(network.gating, GrowingGating):
+            raise ValueError(f"prune needs GrowingGating, not {type(network.gating).__name__}.")
         self.network = network
+        self.prune = bool(prune)
         self.automatic_optimization = False
         if metrics is not None and not isinstance(metrics, MetricCollection):
             metrics = MetricCollection(metrics)
@@ -94,6 +104,8 @@ class GLNModule(LightningModule):
         self._batch_start = self.network.n_samples_seen - skip
         x, y, context = x[skip:], y[skip:], None if context is None else context[skip:]
         logits = self.network.learn(x, y, context)
+        if self.prune and ends_experience(self.trainer, batch_idx):
+            self.network.prune()
         # Without a step, ModelCheckpoint would write nothing and max_steps would be ignored.
         self.optimizers().step()  # type: ignore[union-attr]
         if len(y) > 0:
@@ -140,7 +152,10 @@ class GLNModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Add the configuration, and how much of an interrupted batch has been learned."""
-        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {"network": self.network.config}
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {
+            "network": self.network.config,
+            "prune": self.prune,
+        }
         progress = self.trainer.fit_loop.epoch_loop.batch_progress.current
         learned = self._already_learned
         if self._batch_start is not None and progress.processed < progress.started:

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import torch
-from fsspec.implementations.local import LocalFileOpener
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
 
@@ -19,21 +18,19 @@ MOMENTS = ("training", "saving")
 
 
 class Killer(Callback):
-    """Strikes after the fourth batch, or half-way through writing its checkpoint."""
+    """Strikes after the fourth batch, or while its checkpoint is being written."""
 
     def __init__(self, moment):
         self.moment = moment
 
     def on_train_batch_end(self, trainer, *_):
         if trainer.global_step == 4 and self.moment == "training":
-            os.kill(os.getpid(), signal.SIGKILL)
+            die()
         if trainer.global_step == 4 and self.moment == "saving":
-            LocalFileOpener.write = write_half_and_die
+            torch._C.PyTorchFileWriter.write_end_of_file = die
 
 
-def write_half_and_die(file, content):
-    file.f.write(content[: len(content) // 2])
-    file.f.flush()
+def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from avalanche.benchmarks import benchmark_from_datasets
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -118,6 +119,8 @@ def test_a_run_cut_short_resumes_although_lightning_counts_its_epoch_as_done(
 def test_a_killed_process_resumes_exactly(tmp_path):
     result = run_python(killed_run.__file__, tmp_path)
     assert result.stdout.count("exit code -9") == 2, result.stderr
+    [draft] = (tmp_path / "saving").glob(".run.ckpt.*")
+    assert draft.stat().st_size > 0
     unbroken = killed_run.run(tmp_path / "unbroken")
     for moment in killed_run.MOMENTS:
         path = tmp_path / moment / "run.ckpt"
@@ -134,6 +137,18 @@ def test_resuming_in_another_order_is_refused(change, tmp_path):
     data = StreamDataModule(UNEVEN, **{"batch_size": 20} | change)
     with pytest.raises(ValueError, match=f"taken with {next(iter(change))}"):
         fit_stream(growing(), data, ckpt_path=tmp_path / "step=2.ckpt", **options())
+
+
+def test_loader_workers_resume_too(tmp_path):
+    parts = [
+        part.dataset.replace_current_transform_group(torch.neg) for part in UNEVEN.train_stream
+    ]
+    benchmark = benchmark_from_datasets(train=parts, test=parts)
+    unbroken, resumed = growing(), growing()
+    fit_stream(unbroken, StreamDataModule(benchmark, 20), **options(every_step(tmp_path)))
+    data = StreamDataModule(benchmark, 20, num_workers=1)
+    trainer(limit_val_batches=0).fit(resumed, data, ckpt_path=tmp_path / "step=2.ckpt")
+    assert_same(resumed, unbroken)
 
 
 def test_predict_step_sees_the_task():

@@ -36,6 +36,23 @@ def test_it_gives_the_model_of_the_avalanche_strategy(name, precision):
     assert_same(module.network, strategy.model)
 
 
+def test_pruning_is_that_of_the_avalanche_strategy(tmp_path):
+    strategy = strategies.GrowPGLN(2.0, prune=True, **SMALL, train_epochs=2, evaluator=silent)
+    strategy.train(CLASSES.train_stream)
+    whole, one_by_one, saver = growing(prune=True), growing(prune=True), ModelCheckpoint(tmp_path)
+    trainer(saver).fit(whole, StreamDataModule(CLASSES, 200, train_epochs=2))
+    for number in range(5):
+        trainer(max_epochs=2).fit(one_by_one, StreamDataModule(CLASSES, 200, experience=number))
+    assert_same(whole.network, strategy.model)
+    unpruned = growing()
+    trainer().fit(unpruned, StreamDataModule(CLASSES, train_epochs=2))
+    assert whole.network.n_regions < unpruned.network.n_regions
+    assert_same(one_by_one.network, strategy.model)
+    assert GLNModule.load_from_checkpoint(saver.best_model_path).prune
+    with pytest.raises(ValueError, match="needs GrowingGating"):
+        GLNModule(strategies.GLN().model, prune=True)
+
+
 def test_scores_and_predictions_agree_with_scikit_learn():
     module = growing(metrics=MulticlassF1Score(10, average="weighted"))
     run = trainer()

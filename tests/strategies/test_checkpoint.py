@@ -98,7 +98,7 @@ def test_the_accuracy_matrix_carries_on(tmp_path):
 def test_a_process_killed_in_training_or_in_saving_resumes_exactly(tmp_path):
     result = run_python(killed_run.__file__, tmp_path)
     assert result.stdout.count("exit code -9") == len(killed_run.CASES), result.stderr
-    assert all(draft.stat().st_size > 0 for draft in tmp_path.glob(".*-saving.pt.*"))
+    assert [draft.stat().st_size > 0 for draft in tmp_path.glob(".*-saving.pt.*")] == [True] * 2
     for name, moment in killed_run.CASES:
         unbroken, _ = killed_run.run(name, tmp_path / f"{name}-unbroken.pt")
         resumed, finished = killed_run.run(name, tmp_path / f"{name}-{moment}.pt")
