@@ -1,11 +1,9 @@
 """The gated linear network, as users see it."""
 
 import copy
-import dataclasses
-import json
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,22 +12,21 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from avalanche_gln.models import _file_format
-from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._checks import whole_number
-from avalanche_gln.models._core import Core
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._inputs import as_labels, as_samples
 from avalanche_gln.models._interrupts import uninterrupted
-from avalanche_gln.models._settings import Settings, arguments_from
-from avalanche_gln.models._state import require, take
-from avalanche_gln.models._team import Ranks, Solo
+from avalanche_gln.models._module import CoreModule
+from avalanche_gln.models._settings import Settings, arguments_from, fingerprint
+from avalanche_gln.models._team import Ranks
 
 #: The samples after which a gating's settings are judged.
 _ENOUGH_TO_JUDGE = 100
 
 
-class GatedLinearNetwork(nn.Module):
+class GatedLinearNetwork(CoreModule):
     """A classifier that learns one sample at a time, without backpropagation.
 
     Each neuron's gate maps the context to one region, whose weights give a logit ``a = w·u + b``
@@ -81,10 +78,9 @@ class GatedLinearNetwork(nn.Module):
         max_memory: int | str | None = None,
         backend: str = "auto",
     ) -> None:
-        super().__init__()
         if isinstance(features, nn.Module):
             features = copy.deepcopy(features).requires_grad_(False).eval()
-        self._settings = Settings.check(
+        settings = Settings.check(
             gating,
             n_classes,
             layers,
@@ -97,9 +93,7 @@ class GatedLinearNetwork(nn.Module):
             max_memory,
             backend,
         )
-        self.features = features
-        self._core: Core | None = None
-        self._device, self._team = torch.device("cpu"), Solo()
+        super().__init__(settings, features)
 
     def learn(self, x: ArrayLike, y: ArrayLike, context: ArrayLike | None = None) -> Tensor:
         """Make one update for each sample, in order.
@@ -256,7 +250,7 @@ class GatedLinearNetwork(nn.Module):
         team = Ranks(group)
         state = self._state() | {"seed": np.array(team.first_ranks(self.seed), np.int64)}
         ignored = {"seed": None, "max_memory": None, "backend": None}
-        team.check_same("settings", *_fingerprint(self.config | ignored))
+        team.check_same("settings", *fingerprint(self.config | ignored))
         self._team = team
         self._restore(state)
         return self
@@ -271,13 +265,6 @@ class GatedLinearNetwork(nn.Module):
             self.features.state_dict(prefix="features.") if self.features is not None else {}
         )
 
-    def train(self, mode: bool = True) -> Self:
-        """Set the mode, which changes nothing: `learn` trains, and calling the network does not."""
-        super().train(mode)
-        if self.features is not None:
-            self.features.eval()
-        return self
-
     def extra_repr(self) -> str:
         shown = ("n_classes", "layers", "lr", "standardize", "seed")
         return ", ".join(
@@ -290,73 +277,3 @@ class GatedLinearNetwork(nn.Module):
     def _neutral_logits(self, n_samples: int) -> Tensor:
         width = self.n_classes or (self._core.classes[-1] + 1 if self._core else 1)
         return torch.zeros(n_samples, width, dtype=torch.float32, device=self._device)
-
-    def _new_core(self, settings: Settings, widths: list[int]) -> Core:
-        return Core(settings, widths, self.features, self._device, self._team)
-
-    def _state(self) -> State:
-        structure = json.dumps(self._settings.structure()).encode()
-        state = {
-            "structure": np.frombuffer(structure, np.uint8).copy(),
-            "seed": np.array(self.seed, np.int64),
-        }
-        return state | (self._core.state() if self._core else {})
-
-    def _restore(self, state: State) -> None:
-        """Replace all that was learned, or raise and change nothing."""
-        theirs = json.loads(take(state, "structure", np.uint8, None).tobytes())
-        for name, ours in self._settings.structure().items():
-            require(theirs.get(name) == ours, f"it has {name} {theirs.get(name)!r}, not {ours!r}")
-        settings = dataclasses.replace(self._settings, seed=int(take(state, "seed", np.int64)))
-        core = None
-        if len(state) > 2:
-            core = self._new_core(settings, take(state, "widths", np.int64, None).tolist())
-            core.restore(state)
-        self._settings, self._core = settings, core
-
-    # The learned state lives outside PyTorch's parameters and buffers, since it grows. These hooks
-    # let state_dict, load_state_dict, to, pickle and deepcopy reach it.
-
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        destination.update({prefix + k: torch.from_numpy(v) for k, v in self._state().items()})
-
-    def _load_from_state_dict(
-        self, state_dict: Any, prefix: str, metadata: Any, strict: bool, missing: list[str], *_: Any
-    ) -> None:
-        if f"{prefix}structure" not in state_dict:
-            missing.append(f"{prefix}structure")
-            return
-        own = {k[len(prefix) :]: v for k, v in state_dict.items() if k.startswith(prefix)}
-        backbone = {name for name in own if name.startswith("features.")}
-        require(self.features is not None or not backbone, "it has features")
-        self._restore({k: v.detach().cpu().numpy() for k, v in own.items() if k not in backbone})
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        super()._apply(fn, recurse)
-        before, self._device = self._device, fn(torch.empty(0, device=self._device)).device
-        if self._device != before:
-            try:
-                self._restore(self._state())
-            except BaseException:
-                self._device = before
-                raise
-        return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._team, Ranks):
-            raise TypeError("A distributed network cannot be copied: use save or state_dict.")
-        return super().__getstate__() | {"_core": self._state()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"_core": None})
-        self._restore(state["_core"])
-
-
-def _fingerprint(config: Any) -> list[Array]:
-    """A configuration as arrays that are equal only for equal configurations."""
-    if isinstance(config, dict | list):
-        values = config.values() if isinstance(config, dict) else config
-        return [array for value in values for array in _fingerprint(value)]
-    if isinstance(config, Tensor):
-        return [config.cpu().float().numpy()]
-    return [np.frombuffer(repr(config).encode(), np.uint8)]

@@ -89,8 +89,9 @@ class OneAgainstAll(Learner):
     ) -> Array:
         if not self.classes:
             return np.zeros((len(batch), 0), np.float32)
-        inputs = aligned((1, *batch.inputs.shape))
-        np.clip(batch.inputs, -self._input_limit, self._input_limit, out=inputs[0])
+        inputs, limit = batch.inputs[None], self._input_limit
+        if inputs.min() < -limit or inputs.max() > limit:
+            inputs = np.clip(inputs, -limit, limit, out=aligned(inputs.shape))
         scale = 1 - self.router.dropout if targets is None else 1.0
         if self._blueprint.device is not None:
             return self._run_on_device(inputs, regions, targets, scale)
@@ -107,7 +108,7 @@ class OneAgainstAll(Learner):
             in_parallel(job, len(logits) * size, cost, *arguments, scratch=space)
             if index + 1 < len(self.regions.weights):
                 inputs = aligned((len(logits), len(batch), self.regions.weights[index + 1].width))
-                passed = (logits, np.float32(scale), np.float32(self._input_limit), inputs)
+                passed = (logits, np.float32(scale), np.float32(limit), inputs)
                 in_parallel(neurons.pass_on, len(logits), 10 * logits.size, *passed)
         return logits[:, 0].T
 

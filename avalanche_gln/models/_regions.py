@@ -5,6 +5,7 @@ from itertools import accumulate
 import numpy as np
 
 from avalanche_gln.models._arrays import Array, State, Table, compact_rows, pad, padded_width
+from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._kernels.neurons import NO_ROW, count_new_rows
 from avalanche_gln.models._learner import Blueprint
 from avalanche_gln.models._state import require, take
@@ -60,8 +61,15 @@ class Regions:
 
     def count_rows(self, regions: Array, capacity: int) -> Array:
         """The rows ``[classes, neurons]`` that learning on ``regions`` will need."""
-        needed, tally = np.empty(len(regions), np.int64), np.zeros(1 + capacity, np.int32)
-        count_new_rows(regions, self.slots, self.visits, self._rowless_visits, tally, needed)
+        needed = np.empty(len(regions), np.int64)
+        books = (regions, self.slots, self.visits, self._rowless_visits, needed)
+        in_parallel(
+            count_new_rows,
+            len(regions),
+            30 * regions.size,
+            *books,
+            scratch=lambda: (np.zeros(1 + capacity, np.int32),),
+        )
         return needed.reshape(-1, self.per_class)
 
     def bytes_for(self, needed: Array, capacity: int) -> int:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._checks import one_of, real_number, whole_number
 from avalanche_gln.models._gating.adaptive import AdaptiveGating
 from avalanche_gln.models._gating.base import Gating
@@ -155,3 +157,13 @@ def _measure(mode: str, samples: Any, features: nn.Module | None) -> tuple[Stati
             source = Statistics.of(rows, per_feature=mode == "offline")
         measured.append(source)
     return tuple(measured)
+
+
+def fingerprint(config: Any) -> list[Array]:
+    """A configuration as arrays that are equal only for equal configurations."""
+    if isinstance(config, dict | list):
+        values = config.values() if isinstance(config, dict) else config
+        return [array for value in values for array in fingerprint(value)]
+    if isinstance(config, Tensor):
+        return [config.cpu().float().numpy()]
+    return [np.frombuffer(repr(config).encode(), np.uint8)]

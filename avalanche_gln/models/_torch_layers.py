@@ -75,4 +75,5 @@ def _steps(logits: Tensor, targets: Tensor, rule: Rule) -> Tensor:
     skipped = logits.abs() > rule.saturation
     if rule.recover:
         skipped &= (logits > 0) == targets
-    return (rule.lr * signs * torch.sigmoid(-signs * logits)).masked_fill(skipped, 0)
+    # torch.sigmoid would round an element differently depending on its place in the tensor.
+    return (rule.lr * signs / (1 + torch.exp(signs * logits))).masked_fill(skipped, 0)

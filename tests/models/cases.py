@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from avalanche_gln.models import (
+    AdaptiveGating,
     CustomGating,
     GatedLinearNetwork,
     GrowingGating,
@@ -44,9 +45,13 @@ GATINGS = {
     "growing auto": GrowingGating(),
     "custom": SignGating(),
 }
+EVERY_GATING = [*GATINGS, "adaptive"]
 
 
 def build(name, n_classes=3, **options):
+    if name == "adaptive":  # With room for about 50 prototypes, so that they merge.
+        options = {"max_memory": 18_000, "seed": 3} | options
+        return GatedLinearNetwork(AdaptiveGating(), n_classes, **options)
     options = {"layers": (7, 3, 1), "lr": 0.05, "seed": 3} | options
     return GatedLinearNetwork(GATINGS[name], n_classes, **options)
 

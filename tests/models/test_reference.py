@@ -17,7 +17,9 @@ CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA de
 def assert_close(logits, expected):
     largest = max([1.0, *(abs(value) for row in expected for value in row.values())])
     for row, by_label in zip(logits.cpu().numpy(), expected, strict=True):
-        np.testing.assert_allclose(row[list(by_label)], list(by_label.values()), atol=2e-4 * largest)
+        np.testing.assert_allclose(
+            row[list(by_label)], list(by_label.values()), atol=2e-4 * largest
+        )
         assert (np.delete(row, list(by_label)) <= -1000).all()
 
 

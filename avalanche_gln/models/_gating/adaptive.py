@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State, aligned, padded_width
+from avalanche_gln.models._arrays import Array, State, aligned
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.labelled_pool import LabelledPool
 from avalanche_gln.models._kernels import local_fit
@@ -20,7 +20,7 @@ from avalanche_gln.models._state import require, take
 class Design:
     """The constants of the method, chosen on validation data. The ablation varies them."""
 
-    neighbours: int = 64  #: Prototypes in a region.
+    neighbours: int = local_fit.MOST_NEIGHBOURS  #: Prototypes in a region.
     ridges: tuple[float, float] = (0.03, 3.0)  #: Those of the first and the last neuron.
     margin: float = 0.7  #: A sample that its class won by less than this stays a prototype,
     floor: int = 1000  #: as does one whose class has fewer prototypes than this,
@@ -138,8 +138,8 @@ class _AdaptiveLearner(Learner):
 
     def _votes(self, batch: Batch, neighbours: Array) -> Array:
         """The first layer's outputs ``[batch, neurons, classes]``."""
-        pool, k = self._pool, padded_width(neighbours.shape[1] - 1)
-        weights = np.empty((len(batch), len(self._ridges), neighbours.shape[1]), np.float32)
+        pool, k = self._pool, local_fit.MOST_NEIGHBOURS
+        weights = np.empty((len(batch), len(self._ridges), k), np.float32)
 
         def space() -> tuple[Array, ...]:
             offsets = aligned((k, batch.inputs.shape[1]))
@@ -154,7 +154,7 @@ class _AdaptiveLearner(Learner):
         return votes
 
     def _mix(self, votes: Array, targets: Array) -> Array:
-        # The output neuron's gate is whether its inputs disagree: only then has it a choice to make.
+        # The output neuron's gate is whether its inputs disagree: only then does it have a choice.
         choices = votes.argmax(axis=2)
         regions = (choices != choices[:, :1]).any(axis=1).astype(np.int64)
         logits = np.empty((len(votes), votes.shape[2]), np.float32)

@@ -87,8 +87,8 @@ class LabelledPool:
             tile = (samples.start, samples.stop, scores)
             if hide is not None:
                 hide(*tile, *what)
-            points, minima = (contexts, self._pool.rows), aligned((neighbours.GROUPS, LANES))
-            neighbours.nearest_rows(*tile, query.errors, *points, minima, rows, distances)
+            points, scratch = (contexts, self._pool.rows), aligned((neighbours.GROUPS + k, LANES))
+            neighbours.nearest_rows(*tile, query.errors, *points, scratch, rows, distances)
 
         query.scan(decide)
         return rows, distances

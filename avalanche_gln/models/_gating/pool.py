@@ -5,7 +5,8 @@ import numpy as np
 from avalanche_gln.models._arrays import Array, State, Table, pad, padded_width
 from avalanche_gln.models._gating.on_device import DeviceRows
 from avalanche_gln.models._gating.sketch import BLOCK, FLOAT32_ERROR, FLOAT64_ERROR, Query, Sketch
-from avalanche_gln.models._kernels.gates import NO_REGION, nearest_members
+from avalanche_gln.models._kernels.gates import MEMO, NO_REGION, nearest_members
+from avalanche_gln.models._kernels.simd import LANES
 from avalanche_gln.models._learner import Batch, Blueprint
 from avalanche_gln.models._state import require, take
 
@@ -144,7 +145,7 @@ class Pool:
             some = neurons_at(first_row)
             estimates = (samples.start, samples.stop, first_row, scores, query.errors)
             lists = (self.rows, members[some], sizes[some])
-            outputs = (regions[some], distances[some])
+            outputs = (regions[some], distances[some], np.empty((LANES, MEMO, 2)))
             nearest_members(*estimates, batch.contexts, batch.metric, *lists, *outputs)
 
         query.scan(decide, block)

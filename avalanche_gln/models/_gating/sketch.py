@@ -84,6 +84,7 @@ class Query:
             self.errors *= 2
             self.errors += FLOAT32_ERROR * sketch.longest**2 + FLOAT64_ERROR * self.squares
         self.distance_errors = 2 * self.errors + FLOAT32_ERROR * self.squares
+        self.errors = self.errors.astype(np.float32)
 
     def scan(self, visit: Callable[[slice, int, Array], None], block: int | None = None) -> None:
         """Score every tile of samples against the sketch, ``block`` rows at a time, in parallel.

@@ -9,10 +9,23 @@ import numpy as np
 from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import exact_dot, exact_squared_distance
-from avalanche_gln.models._kernels.simd import LANES, add, if_less, lane, load, splat, subtract
+from avalanche_gln.models._kernels.simd import (
+    LANES,
+    add,
+    if_less,
+    lane,
+    load,
+    load_ragged,
+    splat,
+    store_ragged,
+    subtract,
+    to_float,
+    total,
+)
 
 #: The region of a neuron that is dropped for a sample, or has no region yet.
 NO_REGION = -1
+MEMO = 64
 
 
 @kernel
@@ -31,7 +44,7 @@ def sides_of_hyperplanes(
     last_row = min(first_row + scores.shape[1], len(hyperplanes))
     zero, no_bits = splat(np.float32(0), LANES), splat(np.int32(0), LANES)
     for first in range(start, stop, LANES):
-        margins = scores[(first - start) // LANES]
+        margins, error = scores[(first - start) // LANES], load_ragged(errors, first)
         for row in range(first_row, last_row, n_bits):
             codes, narrowest = no_bits, splat(np.float32(np.inf), LANES)
             for bit in range(n_bits):
@@ -41,14 +54,14 @@ def sides_of_hyperplanes(
                 narrowest = if_less(margin, narrowest, margin, narrowest)
 
             found = regions[row // n_bits]
-            for sample in range(first, min(first + LANES, stop)):
-                code = lane(codes, sample - first)
-                if lane(narrowest, sample - first) <= errors[sample]:
+            store_ragged(found, first, codes)
+            in_doubt = if_less(error, narrowest, no_bits, splat(np.int32(1), LANES))
+            for sample in range(first, min(first + LANES, stop) if total(in_doubt) else first):
+                if lane(in_doubt, sample - first):
                     for bit in range(n_bits):
                         if abs(margins[row - first_row + bit, sample - first]) <= errors[sample]:
                             above = exact_dot(hyperplanes[row + bit], contexts[sample]) > 0
-                            code = code & ~(1 << bit) | above << bit
-                found[sample] = code
+                            found[sample] = found[sample] & ~(1 << bit) | above << bit
 
 
 @inline
@@ -60,12 +73,20 @@ def _settle(
     prototypes: Array,
     context: Array,
     metric: Array,
+    memo: Array,
 ) -> int:
-    """The truly nearest of the members whose estimate is ``at_most``; the earliest of equals."""
+    """The truly nearest of the members whose estimate is ``at_most``; the earliest of equals.
+
+    Neurons share prototypes and so their doubts; ``memo`` keeps this context's recent answers.
+    """
     nearest, least = 0, np.inf
     for region in range(len(members)):
-        if scores[members[region] - first_row] <= at_most:
-            distance = exact_squared_distance(prototypes[members[region]], context, metric)
+        row = members[region]
+        if scores[row - first_row] <= at_most:
+            entry = memo[row % MEMO]
+            if entry[0] != row:
+                entry[0], entry[1] = row, exact_squared_distance(prototypes[row], context, metric)
+            distance = entry[1]
             if distance < least:
                 nearest, least = region, distance
     return nearest
@@ -85,35 +106,48 @@ def nearest_members(
     sizes: Array,
     regions: Array,
     lowest: Array,
+    memo: Array,
 ) -> None:
     """Find each neuron's nearest prototype, except where ``regions`` holds ``NO_REGION``.
 
     A neuron's prototypes are ``prototypes[members[neuron, :sizes[neuron]]]``. ``lowest``
     ``[neurons, batch]`` receives the lowest estimate among them, or -inf over ``NO_REGION``.
+    ``memo`` ``[LANES, MEMO, 2]`` is scratch.
     """
-    caps = (np.float32(-np.inf), np.float32(np.inf))
+    infinity, zero = splat(np.float32(np.inf), LANES), splat(np.float32(0), LANES)
+    no, yes = splat(np.int32(0), LANES), splat(np.int32(1), LANES)
     for first in range(start, stop, LANES):
-        slab = scores[(first - start) // LANES]
+        slab, error = scores[(first - start) // LANES], load_ragged(errors, first)
+        memo[:] = -1
         for neuron in range(len(members)):
-            own = members[neuron, : sizes[neuron]]
-            best = second = splat(np.float32(np.inf), LANES)
-            nearest = splat(np.int32(0), LANES)
-            for region in range(len(own)):
-                score = load(slab[np.uint64(own[region] - first_row)], 0, LANES)
+            own, found = members[neuron, : sizes[neuron]], regions[neuron]
+            before = load_ragged(found, first)
+            best = second = infinity
+            nearest = number = no
+            for row in own:
+                score = load(slab[np.uint64(row - first_row)], 0, LANES)
                 loser = if_less(best, score, score, best)
                 second = if_less(loser, second, loser, second)
-                nearest = if_less(score, best, splat(np.int32(region), LANES), nearest)
+                nearest = if_less(score, best, number, nearest)
                 best = if_less(score, best, score, best)
+                number = add(number, yes)
 
-            found, estimates = regions[neuron], lowest[neuron]
-            for sample in range(first, min(first + LANES, stop)):
-                # Dropout is a coin toss, so a branch on it would be mispredicted half the time.
-                i, wanted = sample - first, found[sample] != NO_REGION
-                found[sample] = (lane(nearest, i) + 1) * wanted - 1
-                estimates[sample] = min(lane(best, i), caps[np.intp(wanted)])
-                in_doubt = lane(best, i) + 2 * errors[sample]
-                if wanted & (lane(second, i) <= in_doubt):
-                    context, scales = contexts[sample], metric[sample]
-                    found[sample] = _settle(
-                        slab[:, i], first_row, in_doubt, own, prototypes, context, scales
-                    )
+            best = if_less(to_float(before), zero, subtract(zero, infinity), best)
+            store_ragged(found, first, if_less(to_float(before), zero, before, nearest))
+            store_ragged(lowest[neuron], first, best)
+            reach = add(best, add(error, error))
+            in_doubt = if_less(reach, second, no, yes)
+            if total(in_doubt):
+                for i in range(min(LANES, stop - first)):
+                    if lane(in_doubt, i):
+                        context, scales = contexts[first + i], metric[first + i]
+                        found[first + i] = _settle(
+                            slab[:, i],
+                            first_row,
+                            lane(reach, i),
+                            own,
+                            prototypes,
+                            context,
+                            scales,
+                            memo[i],
+                        )

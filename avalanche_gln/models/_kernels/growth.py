@@ -76,11 +76,11 @@ def grow(
     for neuron in range(start, stop):
         n_old, n_new, new = sizes[neuron], 0, founded[neuron, 1:]
         for sample in range(len(contexts)):
-            region = regions[neuron, sample]
-            if region == NO_REGION:
+            # A dropped sample's estimate is -inf, so no test below can succeed for it.
+            best, error = np.float64(estimates[neuron, sample]), errors[sample]
+            if n_new == 0 and best + error < thresholds[sample] ** 2:
                 continue
-            context, error = contexts[sample], errors[sample]
-            best = np.float64(estimates[neuron, sample])
+            region, context = regions[neuron, sample], contexts[sample]
             nearest = prototypes[members[neuron, region]] if n_old else unscaled
 
             for index in range(n_new):

@@ -7,8 +7,12 @@ import numpy as np
 from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
-from avalanche_gln.models._kernels.rows import add_scaled, exact_squared_distance
-from avalanche_gln.models._kernels.simd import LANES, load, multiply_add, splat, total
+from avalanche_gln.models._kernels.rows import dot, exact_squared_distance
+from avalanche_gln.models._kernels.simd import LANES, load, multiply_add, splat, store, total
+
+#: A row of a region's linear system is held in registers.
+MOST_NEIGHBOURS = 96
+_LEAST_PIVOT = 1e-4
 
 
 @inline
@@ -45,22 +49,28 @@ def _covariance(offsets: Array, size: int, matrix: Array, lengths: Array) -> Non
 
 
 @inline
-def _solve_for_ones(matrix: Array, size: int, least_pivot: float, solution: Array) -> None:
-    """Solve ``matrix @ solution = 1`` by elimination on the upper triangle, which is lost."""
-    solution[:size] = 1
-    for pivot in range(size):
+def _solve_for_ones(
+    matrix: Array, size: int, diagonal: Array, upper: Array, solution: Array
+) -> None:
+    """Solve ``(matrix + diag(diagonal)) @ solution = 1`` by elimination into ``upper``.
+
+    Only the upper triangle of the symmetric ``matrix`` is read. ``diagonal`` is overwritten.
+    """
+    inverse_pivots = diagonal
+    for row in range(size):
+        rest, right = load(matrix[row], 0, MOST_NEIGHBOURS), np.float32(1)
+        for pivot in range(row):
+            factor = -upper[pivot, row] * inverse_pivots[pivot]
+            above = load(upper[pivot], 0, MOST_NEIGHBOURS)
+            rest = multiply_add(splat(factor, MOST_NEIGHBOURS), above, rest)
+            right += factor * solution[pivot]
+        store(upper[row], 0, rest)
         # Rounding must not turn the matrix indefinite when prototypes nearly coincide.
-        matrix[pivot, pivot] = max(matrix[pivot, pivot], least_pivot)
-        inverse = np.float32(1) / matrix[pivot, pivot]
-        for row in range(pivot + 1, size):
-            factor, start = matrix[pivot, row] * inverse, row // LANES * LANES
-            add_scaled(matrix[row, start:], -factor, matrix[pivot, start:], 1e30)
-            solution[row] -= factor * solution[pivot]
+        inverse_pivots[row] = 1 / max(upper[row, row] + diagonal[row], _LEAST_PIVOT)
+        upper[row, : row + 1], solution[row] = 0, right
+    solution[size:] = 0
     for row in range(size - 1, -1, -1):
-        rest = solution[row]
-        for column in range(row + 1, size):
-            rest -= matrix[row, column] * solution[column]
-        solution[row] = rest / matrix[row, row]
+        solution[row] = (solution[row] - dot(upper[row], solution, solution)) * inverse_pivots[row]
 
 
 @kernel
@@ -80,9 +90,9 @@ def fit_regions(
     """Each neuron's ``weights`` ``[batch, neurons, k]`` on a sample's ``neighbours``: kriging.
 
     They sum to 1, or to 0 without neighbours. The scratch is ``offsets`` ``[k, width]``,
-    ``matrices`` ``[2, k, k]`` and ``lengths`` ``[k]``, with ``k`` padded to whole vectors.
+    ``matrices`` ``[2, k, k]`` and ``lengths`` ``[k]``, where ``k`` is `MOST_NEIGHBOURS`.
     """
-    covariance, system = matrices[0], matrices[1]
+    covariance, upper = matrices[0], matrices[1]
     for sample in range(start, stop):
         row, own, size, farthest = inputs[sample], neighbours[sample], 0, 0.0
         while size < len(own) and own[size] != NO_NEIGHBOUR:
@@ -96,14 +106,11 @@ def fit_regions(
                 offset[i] = (prototype[i] - row[i]) * unit
         _covariance(offsets, size, covariance, lengths)
 
-        weights[sample] = 0
         for neuron, ridge in enumerate(ridges):
             for index in range(size):
-                for column in range(len(system)):
-                    system[index, column] = covariance[index, column]
-                system[index, index] += ridge / masses[own[index]]
+                lengths[index] = ridge / masses[own[index]]
             solution, whole = weights[sample, neuron], 0.0
-            _solve_for_ones(system, size, 1e-4, solution)
+            _solve_for_ones(covariance, size, lengths, upper, solution)
             for index in range(size):
                 whole += solution[index]
             for index in range(size):
@@ -124,7 +131,7 @@ def tally(weights: Array, neighbours: Array, heads: Array, votes: Array) -> None
 def mix(
     votes: Array, regions: Array, targets: Array, lr: float, mixing: Array, logits: Array
 ) -> None:
-    """The output neuron: ``logits = mixing[region] @ votes``, and a softmax step for each target."""
+    """The output neuron: ``logits = mixing[region] @ votes``, then a softmax step per target."""
     for sample in range(len(votes)):
         own, weights, row = votes[sample], mixing[regions[sample]], logits[sample]
         top = -np.inf

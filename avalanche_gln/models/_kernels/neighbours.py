@@ -53,29 +53,32 @@ def nearest_rows(
     errors: Array,
     contexts: Array,
     prototypes: Array,
-    minima: Array,
+    scratch: Array,
     neighbours: Array,
     distances: Array,
 ) -> None:
     """Fill ``neighbours`` and their squared ``distances`` ``[batch, k]``, nearest first.
 
-    A list that is short ends in ``NO_NEIGHBOUR``. ``minima`` ``[GROUPS, LANES]`` is scratch.
+    A list that is short ends in ``NO_NEIGHBOUR``. ``scratch`` is ``[GROUPS + k, LANES]``.
     """
+    minima, lowest = scratch[:GROUPS], scratch[GROUPS:]
     for first in range(start, stop, LANES):
         slab = scores[(first - start) // LANES]
-        minima[:] = np.inf
+        scratch[:] = np.inf
         for row in range(len(slab)):
             score, least = load(slab[row], 0, LANES), load(minima[row % GROUPS], 0, LANES)
             store(minima[row % GROUPS], 0, if_less(score, least, score, least))
+        # The k lowest minima belong to k different rows, so no neighbour lies beyond them.
+        for group in range(min(GROUPS, len(slab))):
+            score = load(minima[group], 0, LANES)
+            for rank in lowest:
+                held = load(rank, 0, LANES)
+                store(rank, 0, if_less(score, held, score, held))
+                score = if_less(held, score, score, held)
 
         for sample in range(first, min(first + LANES, stop)):
             i, rows, found = sample - first, neighbours[sample], distances[sample]
-            # The k lowest minima belong to k different rows, so no neighbour lies beyond them.
-            found[:], rows[:] = np.inf, NO_NEIGHBOUR
-            for group in range(GROUPS):
-                _insert(found, rows, np.float64(minima[group, i]), group)
-            reach = min(found[-1] + 2 * errors[sample], np.finfo(np.float32).max)
-
+            reach = min(lowest[-1, i] + 2 * errors[sample], np.finfo(np.float32).max)
             found[:], rows[:] = np.inf, NO_NEIGHBOUR
             context = contexts[sample]
             for group in range(GROUPS):

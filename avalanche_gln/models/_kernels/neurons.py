@@ -8,7 +8,7 @@ import numpy as np
 from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._kernels.gates import NO_REGION
 from avalanche_gln.models._kernels.launch import inline, kernel
-from avalanche_gln.models._kernels.rows import add_scaled, dot, paged_row
+from avalanche_gln.models._kernels.rows import add_scaled, add_scaled_then_dot, dot, paged_row
 from avalanche_gln.models._kernels.simd import LANES, prefetch
 
 #: The slot of a region that has no row of weights.
@@ -48,13 +48,20 @@ class Layer(NamedTuple):
 
 @kernel
 def count_new_rows(
-    regions: Array, slots: Array, visits: Array, rowless: Array, tally: Array, needed: Array
+    start: int,
+    stop: int,
+    regions: Array,
+    slots: Array,
+    visits: Array,
+    rowless: Array,
+    needed: Array,
+    tally: Array,
 ) -> None:
     """How many rows each neuron needs for a batch, if its first ``rowless`` visits need none.
 
     ``tally`` ``[1 + regions]`` is scratch, all zeros before and after.
     """
-    for neuron in range(len(regions)):
+    for neuron in range(start, stop):
         for region in regions[neuron]:
             tally[1 + region] += 1
         needed[neuron] = tally[1 + NO_REGION] = 0
@@ -96,11 +103,17 @@ def _group_by_region(regions: Array, places: Array, order: Array, ends: Array) -
 
 
 @inline
-def _fetch_weights(layer: Layer, neuron: int, region: int, width: int) -> None:
-    if region != NO_REGION and layer.slots[neuron, region] != NO_ROW:
-        weights = paged_row(layer.pages, layer.page_bits, width, layer.slots[neuron, region])
-        for i in range(0, width, LANES):
+def _fetch_weights(layer: Layer, slot: int, width: int, part: int, n_parts: int) -> None:
+    """Start to fetch a part of a row. Spread over a region's samples, the wait is hidden."""
+    if slot != NO_ROW:
+        weights = paged_row(layer.pages, layer.page_bits, width, slot)
+        for i in range(part * LANES, width, n_parts * LANES):
             prefetch(weights, i)
+
+
+@inline
+def _slot(layer: Layer, neuron: int, region: int) -> int:
+    return NO_ROW if region == NO_REGION else layer.slots[neuron, region]
 
 
 @inline
@@ -156,7 +169,7 @@ def learn_layer(
         for group in range(_group_by_region(routes, places, order, ends)):
             first, end = np.intp(ends[group]), np.intp(ends[group + 1])
             region = routes[order[first]]
-            _fetch_weights(layer, neuron, routes[order[end]], width)
+            following = _slot(layer, neuron, routes[order[end]])
             visits = np.int64(layer.visits[neuron, region])
             total = min(visits + end - first, MOST_VISITS)
             if visits == 0 and len(layer.members):
@@ -174,12 +187,20 @@ def learn_layer(
             weights = paged_row(layer.pages, layer.page_bits, width, layer.slots[neuron, region])
             if is_new:
                 _spell_out(layer, neuron, region, rule.weight_limit, weights)
+            step, last = 0.0, weights  # Each update waits to share a pass with the next logit.
             for place in range(first, end):
-                sample = order[place]
-                logit = outputs[sample] = dot(weights, rows[sample], rows[order[place + 1]])
-                step = _step(logit, targets[head, sample], rule)
-                if step != 0:
-                    add_scaled(weights, step, rows[sample], rule.weight_limit)
+                _fetch_weights(layer, following, width, place - first, end - first)
+                sample, upcoming = order[place], rows[order[place + 1]]
+                if step == 0:
+                    logit = dot(weights, rows[sample], upcoming)
+                else:
+                    logit = add_scaled_then_dot(
+                        weights, step, last, rule.weight_limit, rows[sample], upcoming
+                    )
+                outputs[sample] = logit
+                step, last = _step(logit, targets[head, sample], rule), rows[sample]
+            if step != 0:
+                add_scaled(weights, step, last, rule.weight_limit)
             layer.visits[neuron, region] = total
 
 
@@ -203,8 +224,9 @@ def predict_layer(
         rows, routes, outputs = inputs[head % len(inputs)], regions[neuron], logits[head, unit]
         outputs[:] = 0
         for group in range(_group_by_region(routes, places, order, ends)):
-            region = routes[order[ends[group]]]
-            _fetch_weights(layer, neuron, routes[order[ends[group + 1]]], width)
+            first, end = np.intp(ends[group]), np.intp(ends[group + 1])
+            region = routes[order[first]]
+            following = _slot(layer, neuron, routes[order[end]])
             slot, scale = layer.slots[neuron, region], np.float32(1)
             if slot != NO_ROW:
                 weights = paged_row(layer.pages, layer.page_bits, width, slot)
@@ -213,7 +235,8 @@ def predict_layer(
                 scale = layer.steps[neuron, region]
             else:
                 continue
-            for place in range(ends[group], ends[group + 1]):
+            for place in range(first, end):
+                _fetch_weights(layer, following, width, place - first, end - first)
                 sample = order[place]
                 outputs[sample] = scale * dot(weights, rows[sample], rows[order[place + 1]])
 
@@ -229,9 +252,13 @@ def pass_on(start: int, stop: int, logits: Array, scale: float, limit: float, ro
     """Turn ``logits`` ``[classes, size, batch]`` into the next layer's padded input ``rows``."""
     size = logits.shape[1]
     for head in range(start, stop):
-        for sample in range(logits.shape[2]):
-            row = rows[head, sample]
+        for first in range(0, logits.shape[2], LANES):  # A cache line of each neuron at a time.
+            block = rows[head, first : first + LANES]
             for unit in range(size):
-                row[unit] = min(max(logits[head, unit, sample] * scale, -limit), limit)
-            row[size] = 1
-            row[size + 1 :] = 0
+                outputs = logits[head, unit, first:]
+                for sample in range(len(block)):
+                    block[sample, unit] = min(max(outputs[sample] * scale, -limit), limit)
+            for row in block:
+                row[size] = 1
+                for i in range(size + 1, len(row)):
+                    row[i] = 0

@@ -1,5 +1,7 @@
 """Arithmetic on padded float32 rows, always in the same order."""
 
+from typing import Any
+
 import numpy as np
 from numba import jit
 
@@ -36,15 +38,39 @@ def dot(a: Array, b: Array, upcoming: Array) -> float:
     return total(long) + total(rest)
 
 
+@jit(inline="always")  # So that ``lanes`` stays a constant.
+def _updated(weights: Array, step: float, row: Array, limit: float, i: int, lanes: int) -> Any:
+    low, high = splat(np.float32(-limit), lanes), splat(np.float32(limit), lanes)
+    steps = splat(np.float32(step), lanes)
+    value = multiply_add(steps, load(row, i, lanes), load(weights, i, lanes))
+    value = if_less(value, high, value, high)
+    value = if_less(low, value, value, low)
+    store(weights, i, value)
+    return value
+
+
 @inline
 def add_scaled(weights: Array, step: float, row: Array, limit: float) -> None:
     """``weights = clip(weights + step * row, -limit, limit)``, in place."""
-    steps = splat(np.float32(step), LANES)
-    low, high = splat(np.float32(-limit), LANES), splat(np.float32(limit), LANES)
     for i in range(0, len(weights), LANES):
-        value = multiply_add(steps, load(row, i, LANES), load(weights, i, LANES))
-        value = if_less(value, high, value, high)
-        store(weights, i, if_less(low, value, value, low))
+        _updated(weights, step, row, limit, i, LANES)
+
+
+@inline
+def add_scaled_then_dot(
+    weights: Array, step: float, row: Array, limit: float, b: Array, upcoming: Array
+) -> float:
+    """`add_scaled` and then `dot`, to the bit, in one pass that overlaps work with waiting."""
+    long, whole = splat(np.float32(0), 64), len(weights) // 64 * 64
+    for i in range(0, whole, 64):
+        for line in range(0, 64, LANES):
+            prefetch(upcoming, i + line)
+        long = multiply_add(_updated(weights, step, row, limit, i, 64), load(b, i, 64), long)
+    rest = splat(np.float32(0), LANES)
+    for i in range(whole, len(weights), LANES):
+        prefetch(upcoming, i)
+        rest = multiply_add(_updated(weights, step, row, limit, i, LANES), load(b, i, LANES), rest)
+    return total(long) + total(rest)
 
 
 @inline

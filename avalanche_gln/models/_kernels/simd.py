@@ -12,40 +12,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
+
+from avalanche_gln.models._kernels import llvm
+from avalanche_gln.models._kernels.llvm import Vector
 
 #: Numbers in an ordinary vector. Rows are padded to a multiple of it.
 LANES = 16
-
-
-class Vector(types.Type):
-    """The Numba type of ``lanes`` numbers held in registers."""
-
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype}, {lanes})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-def _address(context: Any, builder: Any, row_type: Any, row: Any, index: Any, vector: Any) -> Any:
-    data = context.make_array(row_type)(context, builder, row).data
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
-
-
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    indices = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-    return builder.shuffle_vector(vector, vector, indices)
-
-
-def _add(builder: Any, a: Any, b: Any) -> Any:
-    return builder.add(a, b) if isinstance(a.type.element, ir.IntType) else builder.fadd(a, b)
 
 
 @intrinsic(prefer_literal=True)
@@ -54,7 +27,7 @@ def load(_: Any, row: Any, index: Any, lanes: Any) -> Any:
     vector = Vector(row.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        source = _address(context, builder, row, *args[:2], context.get_value_type(vector))
+        source = llvm.address(context, builder, row, *args[:2], context.get_value_type(vector))
         return builder.load(source, align=1)
 
     return vector(row, types.intp, lanes), emit
@@ -65,7 +38,35 @@ def store(_: Any, row: Any, index: Any, vector: Any) -> Any:
     """Write ``vector`` into a contiguous row, from ``index`` on."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, row, *args[:2], args[2].type), align=1)
+        builder.store(
+            args[2], llvm.address(context, builder, row, *args[:2], args[2].type), align=1
+        )
+
+    return types.void(row, types.intp, vector), emit
+
+
+@intrinsic
+def load_ragged(_: Any, row: Any, index: Any) -> Any:
+    """`load` of `LANES` numbers, with zeros beyond the end of a row that is not padded."""
+    vector = Vector(row.dtype, LANES)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        zeros = ir.Constant(context.get_value_type(vector), None)
+        source = llvm.masked(context, builder, row, args, zeros.type)
+        name = f"llvm.masked.load.{llvm.suffix(row.dtype, LANES)}.p0"
+        return llvm.call(builder, name, zeros.type, *source, zeros)
+
+    return vector(row, types.intp), emit
+
+
+@intrinsic
+def store_ragged(_: Any, row: Any, index: Any, vector: Any) -> Any:
+    """`store` of `LANES` numbers, or of as many as fit a row that is not padded."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        target = llvm.masked(context, builder, row, args, args[2].type)
+        name = f"llvm.masked.store.{llvm.suffix(row.dtype, LANES)}.p0"
+        llvm.call(builder, name, ir.VoidType(), args[2], *target)
 
     return types.void(row, types.intp, vector), emit
 
@@ -75,10 +76,11 @@ def prefetch(_: Any, row: Any, index: Any) -> Any:
     """Start to bring the cache line of ``row[index]`` in from memory."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address, int32 = _address(context, builder, row, *args, ir.IntType(8)), ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, int32(0), int32(3), int32(1)])  # To read, as data.
+        address, int32 = llvm.address(context, builder, row, *args, ir.IntType(8)), ir.IntType(32)
+        to_read, nearest_cache, as_data = int32(0), int32(3), int32(1)
+        llvm.call(
+            builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, nearest_cache, as_data
+        )
 
     return types.void(row, types.intp), emit
 
@@ -87,19 +89,15 @@ def prefetch(_: Any, row: Any, index: Any) -> Any:
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """``value`` in every lane."""
     vector = Vector(value, lanes.literal_value)
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
-        first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
-        return _pick(builder, first, [0] * vector.lanes)
-
-    return vector(value, lanes), emit
+    return vector(value, lanes), lambda _, builder, __, args: llvm.splat(
+        builder, args[0], vector.lanes
+    )
 
 
 @intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
     """``a + b``."""
-    return a(a, b), lambda _, builder, __, args: _add(builder, *args)
+    return a(a, b), lambda _, builder, __, args: llvm.add(builder, *args)
 
 
 @intrinsic
@@ -113,9 +111,9 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, of floats, fused where the processor can."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        signature = ir.FunctionType(args[0].type, [args[0].type] * 3)
-        name = f"llvm.fmuladd.v{a.lanes}f{a.dtype.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+        return llvm.call(
+            builder, f"llvm.fmuladd.{llvm.suffix(a.dtype, a.lanes)}", args[0].type, *args
+        )
 
     return a(a, b, c), emit
 
@@ -167,7 +165,7 @@ def total(_: Any, vector: Any) -> Any:
         rest = args[0]
         while (half := rest.type.count // 2) > 0:
             low, high = range(half), range(half, 2 * half)
-            rest = _add(builder, _pick(builder, rest, low), _pick(builder, rest, high))
+            rest = llvm.add(builder, llvm.pick(builder, rest, low), llvm.pick(builder, rest, high))
         return builder.extract_element(rest, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit
@@ -184,7 +182,7 @@ def multiply_add_pairs(_: Any, a: Any, b: Any, c: Any) -> Any:
         n = 2 * a.lanes
         short, long = (ir.VectorType(ir.IntType(bits), n) for bits in (16, 32))
         products = builder.mul(*(builder.sext(builder.bitcast(v, short), long) for v in args[:2]))
-        even, odd = (_pick(builder, products, range(first, n, 2)) for first in (0, 1))
+        even, odd = (llvm.pick(builder, products, range(first, n, 2)) for first in (0, 1))
         return builder.add(builder.add(even, odd), args[2])
 
     return a(a, b, c), emit

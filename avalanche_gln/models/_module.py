@@ -1,0 +1,96 @@
+"""Making a growing model behave as a PyTorch module."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from avalanche_gln.models._arrays import State
+from avalanche_gln.models._core import Core
+from avalanche_gln.models._settings import Settings
+from avalanche_gln.models._state import require, take
+from avalanche_gln.models._team import Ranks, Solo
+
+
+class CoreModule(nn.Module):
+    """Lets ``state_dict``, ``load_state_dict``, ``to``, pickle and deepcopy reach a `Core`.
+
+    What the core learns cannot live in parameters or buffers, whose shapes are fixed.
+    """
+
+    def __init__(self, settings: Settings, features: nn.Module | None) -> None:
+        super().__init__()
+        self.features = features
+        self._settings, self._device, self._team = settings, torch.device("cpu"), Solo()
+        self._core: Core | None = None  # Until the first sample shows the widths.
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode, which changes nothing: `learn` trains, and calling the network does not."""
+        super().train(mode)
+        if self.features is not None:
+            self.features.eval()
+        return self
+
+    def _new_core(self, settings: Settings, widths: list[int]) -> Core:
+        return Core(settings, widths, self.features, self._device, self._team)
+
+    def _state(self) -> State:
+        structure = json.dumps(self._settings.structure()).encode()
+        state = {
+            "structure": np.frombuffer(structure, np.uint8).copy(),
+            "seed": np.array(self._settings.seed, np.int64),
+        }
+        return state | (self._core.state() if self._core else {})
+
+    def _restore(self, state: State) -> None:
+        """Replace all that was learned, or raise and change nothing."""
+        try:
+            theirs = json.loads(take(state, "structure", np.uint8, None).tobytes())
+        except json.JSONDecodeError:
+            theirs = {}
+        for name, ours in self._settings.structure().items():
+            require(theirs.get(name) == ours, f"it has {name} {theirs.get(name)!r}, not {ours!r}")
+        settings = dataclasses.replace(self._settings, seed=int(take(state, "seed", np.int64)))
+        core = None
+        if len(state) > 2:
+            core = self._new_core(settings, take(state, "widths", np.int64, None).tolist())
+            core.restore(state)
+        self._settings, self._core = settings, core
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination.update({prefix + k: torch.from_numpy(v) for k, v in self._state().items()})
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, metadata: Any, strict: bool, missing: list[str], *_: Any
+    ) -> None:
+        if f"{prefix}structure" not in state_dict:
+            missing.append(f"{prefix}structure")
+            return
+        own = {k[len(prefix) :]: v for k, v in state_dict.items() if k.startswith(prefix)}
+        backbone = {name for name in own if name.startswith("features.")}
+        require(self.features is not None or not backbone, "it has features")
+        self._restore({k: v.detach().cpu().numpy() for k, v in own.items() if k not in backbone})
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse)
+        before, self._device = self._device, fn(torch.empty(0, device=self._device)).device
+        if self._device != before:
+            try:
+                self._restore(self._state())
+            except BaseException:
+                self._device = before
+                raise
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._team, Ranks):
+            raise TypeError("A distributed network cannot be copied: use save or state_dict.")
+        return super().__getstate__() | {"_core": self._state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_core": None})
+        self._restore(state["_core"])

@@ -1,0 +1,156 @@
+"""Time the gated networks on MNIST. Run it with nothing else on the machine.
+
+    python benchmarks/speed.py [learn] [tasks] [split]
+
+A cost is seconds per sample times the FLOP/s of a float32 1024×784×7560 torch.mm, timed in the same
+run on the same threads, so that it carries over between machines. Compilation is not timed.
+"""
+
+import argparse
+import time
+from collections import Counter
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import psutil
+import torch
+from torchvision.datasets import MNIST
+
+from avalanche_gln.models import (
+    AdaptiveGating,
+    GatedLinearNetwork,
+    GrowingGating,
+    HalfspaceGating,
+    PrototypeGating,
+)
+from avalanche_gln.models._gating import sketch
+from avalanche_gln.models._gating.growing_router import GrowingRouter
+from avalanche_gln.streams._root import data_root
+
+BATCH = 1024
+#: Each model, the samples that it is timed on, and its target cost in MFLOP.
+MODELS = {
+    "GLN": (HalfspaceGating(6), 60_000, 23),
+    "ProtoGLN": (PrototypeGating(64), 12_288, 170),
+    "GrowPGLN": (GrowingGating(10.16), 60_000, 13),
+}
+
+
+def seconds(function, *arguments):
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def in_batches(function, size, *tensors):
+    for batch in zip(*(tensor.split(size) for tensor in tensors), strict=True):
+        function(*batch)
+
+
+def machine_flops():
+    a, b, out = torch.randn(1024, 784), torch.randn(784, 7560), torch.empty(1024, 7560)
+    # The best time, into memory that is ready: the highest rate, and so the strictest costs.
+    return 2 * a.numel() * 7560 / min(seconds(lambda: torch.mm(a, b, out=out)) for _ in range(10))
+
+
+def compile_kernels(x, y):
+    for gating in (HalfspaceGating(), PrototypeGating(), GrowingGating(), AdaptiveGating()):
+        network = GatedLinearNetwork(gating, layers=(2, 1), max_memory="16MiB", seed=0)
+        network.learn(x[:512], y[:512])
+        network(x[:64])
+
+
+def learn(x, y):
+    """Learning and prediction, in large batches and one sample at a time."""
+    flops = machine_flops()
+    print(f"torch.mm: {flops / 1e9:.0f} GFLOP/s\n")
+    print("| Model | Learn, µs | Cost | Target | Predict, µs | Batch 1: learn, predict, µs |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name, (gating, n, target) in MODELS.items():
+        network = GatedLinearNetwork(gating, n_classes=10, seed=0)
+        learning = seconds(in_batches, network.learn, BATCH, x[:n], y[:n]) / n
+        predicting = seconds(in_batches, network, BATCH, x[:4096]) / 4096
+        one = seconds(in_batches, network.learn, 1, x[:100], y[:100]) / 100
+        one_predicted = seconds(in_batches, network, 1, x[:100]) / 100
+        print(
+            f"| {name} | {learning * 1e6:.0f} | {learning * flops / 1e6:.1f} | {target} "
+            f"| {predicting * 1e6:.0f} | {one * 1e6:.0f}, {one_predicted * 1e6:.0f} |"
+        )
+
+
+def tasks(x, y):
+    """How time and memory grow over 80 permutations of 512 samples."""
+    print("| Model | Tasks | µs a sample, last 8 tasks | Model, MB | Process growth, MB |")
+    print("| --- | --- | --- | --- | --- |")
+    for name in ("GLN", "GrowPGLN"):
+        network = GatedLinearNetwork(MODELS[name][0], n_classes=10, seed=0, max_memory="12GiB")
+        before, times = psutil.Process().memory_info().rss, []
+        for task in range(1, 81):
+            order = torch.randperm(784, generator=torch.Generator().manual_seed(task))
+            rows = slice(512 * task, 512 * (task + 1))
+            times.append(seconds(network.learn, x[rows][:, order], y[rows]) / 512)
+            if task in (8, 40, 80):
+                grown = psutil.Process().memory_info().rss - before
+                print(
+                    f"| {name} | {task} | {sum(times[-8:]) / 8 * 1e6:.0f} "
+                    f"| {network.nbytes / 1e6:.0f} | {grown / 1e6:.0f} |"
+                )
+
+
+@contextmanager
+def clocked(owner, name, clock, totals):
+    original = getattr(owner, name)
+    times = []  # Appending is safe from several threads.
+
+    def timed(*arguments):
+        started = clock()
+        result = original(*arguments)
+        times.append(clock() - started)
+        return result
+
+    with patch.object(owner, name, timed):
+        yield
+    totals[name] = sum(times)
+
+
+def split(x, y):
+    """The thesis's Split GrowPGLN run, and AdaptivePGLN on the class-incremental stream."""
+    order = (y // 2).argsort(stable=True)
+    x, y, totals = x[order], y[order], Counter()
+    network = GatedLinearNetwork(GrowingGating(6.0, dropout=0.7), n_classes=2, seed=0)
+    with (
+        clocked(GrowingRouter, "plan", time.process_time, totals),
+        clocked(sketch, "estimate", time.thread_time, totals),
+    ):
+        elapsed = seconds(in_batches, network.learn, BATCH, x, y % 2)
+    print(
+        f"Split GrowPGLN: {elapsed:.1f} s, {network.nbytes / 1e9:.2f} GB. Routing took "
+        f"{totals['plan']:.1f} processor seconds, {totals['plan'] / totals['estimate']:.2f} times "
+        "the distance products in it."
+    )
+    network = GatedLinearNetwork(AdaptiveGating(), max_memory="512MiB")
+    elapsed = seconds(in_batches, network.learn, BATCH, x, y)
+    print(f"Class-incremental AdaptivePGLN: {elapsed:.1f} s, {network.nbytes / 1e9:.2f} GB.")
+
+
+def main():
+    parts = {part.__name__: part for part in (learn, tasks, split)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", default=list(parts), help="by default all")
+    parser.add_argument("--root", help="the data folder; by default $AVALANCHE_GLN_DATA")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"choose from {', '.join(parts)}, not {', '.join(unknown)}")
+
+    data = MNIST(data_root(args.root, "mnist"))
+    x, y = data.data.flatten(1) / 255, data.targets
+    print(f"{torch.get_num_threads()} threads. Compiling: {seconds(compile_kernels, x, y):.1f} s")
+    for name in args.parts:
+        print(f"\n{parts[name].__doc__}")
+        parts[name](x, y)
+
+
+if __name__ == "__main__":
+    main()

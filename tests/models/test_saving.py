@@ -1,0 +1,120 @@
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from avalanche_gln.models import GatedLinearNetwork
+from tests.models.cases import EVERY_GATING, SignGating, assert_same_state, blobs, build, trained
+
+FIXTURES = Path(__file__).parent / "format-1"
+
+
+@pytest.mark.parametrize("n_samples", [0, 120])
+@pytest.mark.parametrize("name", EVERY_GATING)
+def test_a_loaded_network_goes_on_as_the_saved_one(name, n_samples, tmp_path):
+    options = {"standardize": "offline", "statistics_from": blobs()[0], "saturation": "recover"}
+    network = trained(name, n_samples, n_classes=None, **options)
+    network.save(tmp_path / "net.pt")
+    assert torch.load(tmp_path / "net.pt", weights_only=True)["version"] == 1
+    gating = SignGating() if name == "custom" else None
+    loaded = GatedLinearNetwork.load(str(tmp_path / "net.pt"), gating=gating)
+    x, y = blobs(seed=1, n_classes=5)
+    assert torch.equal(loaded.learn(x, y), network.learn(x, y))
+    assert_same_state(loaded, network)
+
+
+@pytest.mark.parametrize("name", ["halfspace", "random", "data", "growing", "adaptive"])
+def test_files_of_version_1_always_load(name):
+    """Never regenerate these files: they stand for what users have stored."""
+    recorded = torch.load(FIXTURES / "expected.pt", weights_only=True)
+    network = GatedLinearNetwork.load(FIXTURES / f"{name}.pt")
+    assert network.n_samples_seen == 60
+    torch.testing.assert_close(network(recorded["x"]), recorded[f"{name} before"])
+    network.learn(recorded["x"], recorded["y"])
+    torch.testing.assert_close(network(recorded["x"]), recorded[f"{name} after"])
+
+
+def test_code_is_asked_for_by_name(tmp_path):
+    network = trained("halfspace", features=nn.Linear(21, 8))
+    network.save(tmp_path / "net.pt")
+    with pytest.raises(ValueError, match="with features="):
+        GatedLinearNetwork.load(tmp_path / "net.pt")
+    assert_same_state(GatedLinearNetwork.load(tmp_path / "net.pt", nn.Linear(21, 8)), network)
+    trained("custom").save(tmp_path / "net.pt")
+    with pytest.raises(ValueError, match="gating=SignGating"):
+        GatedLinearNetwork.load(tmp_path / "net.pt")
+
+
+def test_files_that_cannot_be_read(tmp_path):
+    path = tmp_path / "net.pt"
+    network = trained("growing")
+    network.save(path)
+    whole, content = path.read_bytes(), torch.load(path)
+    inside = whole.index(content["state"]["prototypes"].numpy().tobytes())
+
+    def write_zip():
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("notes.txt", "text")
+
+    for spoil, cause in [
+        (lambda: path.write_bytes(b""), "truncated"),
+        (lambda: path.write_bytes(whole[: len(whole) // 2]), "truncated"),
+        (lambda: path.write_bytes(whole[:inside] + b"flip" + whole[inside + 4 :]), "checksum"),
+        (lambda: path.write_text("a,b\n1,2\n"), "not written by"),
+        (write_zip, "not written by"),
+        (lambda: torch.save(network.state_dict(), path), "not written by"),
+        (lambda: torch.save(nn.Linear(1, 1), path), "not written by"),
+        (lambda: torch.save(content | {"version": 2}, path), "version 2.*Upgrade"),
+    ]:
+        spoil()
+        with pytest.raises(ValueError, match=cause):
+            GatedLinearNetwork.load(path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a file size limit")
+def test_a_full_disk_leaves_the_previous_file(tmp_path):
+    import resource
+
+    path, small, large = tmp_path / "net.pt", trained("growing", 5), trained("growing", 400)
+    small.save(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            large.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert os.listdir(tmp_path) == ["net.pt"]
+    assert_same_state(GatedLinearNetwork.load(path), small)
+
+
+@pytest.mark.parametrize("name", EVERY_GATING)
+def test_a_state_with_any_entry_missing_or_cut_short_is_refused(name):
+    state, network = trained(name).state_dict(), trained(name, 10)
+    before = network.state_dict()
+    for key, value in state.items():
+        spoiled = [{k: v for k, v in state.items() if k != key}]
+        if value.ndim and len(value) > 1 and key != "partners":
+            spoiled.append(state | {key: value[:-1]})
+        for faulty in spoiled:
+            with pytest.raises((ValueError, RuntimeError), match=r"does not fit|Missing key"):
+                network.load_state_dict(faulty)
+            assert_same_state(network, before)
+
+
+@pytest.mark.parametrize(
+    ("network", "cause"),
+    [
+        (build("growing"), "gating 'halfspace', not 'growing'"),
+        (build("halfspace", layers=(5, 1)), "layers"),
+        (build("halfspace", standardize="none"), "standardize"),
+        (build("halfspace", n_classes=2), "n_classes=2"),
+    ],
+)
+def test_the_state_of_another_kind_of_network_is_refused(network, cause):
+    with pytest.raises(ValueError, match=cause):
+        network.load_state_dict(trained("halfspace").state_dict())
