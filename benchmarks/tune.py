@@ -24,7 +24,11 @@ from avalanche_gln.streams._reader import read_tensors
 
 TUNED = Path(__file__).parents[1] / "avalanche_gln" / "experiments" / "_tuned.py"
 
-# At most 12 candidates a method, ours and the baselines alike.
+# The factor by which a grid grows. Sizes, such as the number of regions, stay within theirs.
+STEPS = dict.fromkeys(["a", "alpha", "ewc_lambda", "si_lambda", "shrinkage"], 3)
+STEPS |= {"lr": 2, "width": 1.4}
+
+# Grids of at most 12 candidates a method, ours and the baselines alike.
 RATES = [0.01, 0.03, 0.1]
 ONLY_RATE = {"lr": [0.003, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3]}
 SCALED = {"lr": RATES, "a": [1.0, 3.0, 10.0, 30.0]}
@@ -92,20 +96,40 @@ def reduced(name, scenario, root, most_train=None):
     return streams.from_tensors(train, sample(full.test_stream, effort.most_validation), scenario)
 
 
-def search(method, grid, name, benchmark, seeds, jobs):
-    """The best of the grid's candidates. One that diverges cannot win."""
-    fixed = {k: v for k, v in PROTOCOLS.get(name, {}).items() if k in METHODS[method].defaults}
-    candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
-    rows = [
-        Method(method, label=str(c), **METHODS[method].defaults | fixed | c) for c in candidates
-    ]
+def score(method, candidates, name, benchmark, seeds, jobs):
+    """Each candidate's final accuracy, or -1 if it diverged."""
+    defaults = METHODS[method].defaults
+    fixed = defaults | {k: v for k, v in PROTOCOLS.get(name, {}).items() if k in defaults}
+    rows = [Method(method, label=str(one), **fixed | one) for one in candidates]
     scores = []
     for row in compare(rows, benchmark, seeds=seeds, jobs=jobs, progress=False).methods:
         broken = any(run.error or "diverged" in " ".join(run.warnings) for run in row.runs)
         scores.append(-1 if broken else row.mean("acc"))
-        print(f"  {method} {row.label}: {'broke' if broken else f'{scores[-1]:.2%}'}")
-    best = candidates[scores.index(max(scores))]
-    print(f"{method}: {best}, {max(scores):.2%}", flush=True)
+        print(f"  {method} {row.label}: {'broke' if broken else f'{scores[-1]:.2%}'}", flush=True)
+    return scores
+
+
+def beyond(best, tried):
+    """Candidates one step further out, along each axis on whose edge ``best`` lies."""
+    for key in sorted(STEPS.keys() & best.keys()):
+        values = {candidate[key] for candidate in tried}
+        for edge, step in ((min(values), 1 / STEPS[key]), (max(values), STEPS[key])):
+            value = float(f"{edge * step:.2g}")
+            if len(values) > 1 and best[key] == edge and not (key == "shrinkage" and value >= 1):
+                yield best | {key: value}
+
+
+def search(method, grid, *setting):
+    """The best of the grid, which grows up to three times if the best lies on its edge."""
+    candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
+    tried, scores = [], []
+    for _ in range(4):
+        if candidates:
+            scores += score(method, candidates, *setting)
+            tried += candidates
+            best = tried[scores.index(max(scores))]
+            candidates = list(beyond(best, tried))
+    print(f"{method}: {best}, {max(scores):.2%}, of {len(tried)}", flush=True)
     return best
 
 

@@ -89,7 +89,8 @@ def rehearse(job: Job, context: Context) -> None:
     """
     key = replace(job, seed=0).key
     if job.built_in and key not in _rehearsed:
-        with isolated(0, job.threads), warnings.catch_warnings(action="ignore"):
+        # Recorded and dropped, because Avalanche overrides filters for its deprecations.
+        with isolated(0, job.threads), warnings.catch_warnings(record=True, action="ignore"):
             _train(job, miniature(context), int)
         _rehearsed.add(key)
 

@@ -19,7 +19,8 @@ h2 { font-size: 18px; margin: 24px 0 6px; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: 3px 10px; text-align: right; white-space: nowrap; border-bottom: 1px solid #dde; }
 th { border-bottom: 2px solid #1c2430; }
-th:first-child, td:first-child { text-align: left; font-weight: 600; }
+th:first-child, td:first-child { text-align: left; font-weight: 600; white-space: normal;
+                                 min-width: 9em; }
 .note { color: #556; font-size: 13px; }
 .pair { display: grid; gap: 8px 24px;
         grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); }

@@ -2,4 +2,21 @@
 
 from typing import Any
 
-TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
+TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
+    ("digits", "domain"): {
+        "agem": {"lr": 0.05},
+        "constant-rate": {"lr": 0.01, "a": 3.0},
+        "cumulative": {"lr": 0.3},
+        "ewc": {"lr": 0.03, "ewc_lambda": 1000.0},
+        "falling-rate": {"lr": 0.01, "a": 10.0},
+        "gln": {"n_hyperplanes": 8, "lr": 0.1},
+        "growpgln": {"threshold": 1.5, "lr": 0.005},
+        "isyana": {"lr": 0.01, "a": 3.0},
+        "isyana-protective": {"lr": 0.01, "a": 10.0},
+        "naive": {"lr": 0.02},
+        "online-ewc": {"lr": 0.03, "ewc_lambda": 3000.0},
+        "protogln": {"n_prototypes": 256, "lr": 0.1},
+        "replay": {"lr": 0.3},
+        "si": {"lr": 0.03, "si_lambda": 1000.0},
+    },
+}
