@@ -85,5 +85,15 @@ METHODS = {
     "randumb": Entry("_one_pass:randumb", {"n_features": 2000, "width": 0.7, "shrinkage": 0.01}),
 }
 
-DEFAULT_METHODS = ("gln", "protogln", "growpgln", "isyana", "ewc", "si", "lwf", "naive")
+DEFAULT_METHODS = (
+    "gln",
+    "protogln",
+    "growpgln",
+    "adaptivepgln",
+    "isyana",
+    "ewc",
+    "si",
+    "lwf",
+    "naive",
+)
 DEFAULT_SEEDS = (0, 1, 2)

@@ -8,7 +8,7 @@ from avalanche.training import EWC
 from avalanche.training.plugins import EvaluationPlugin
 from torch import nn
 
-from avalanche_gln import experiments, models
+from avalanche_gln import experiments
 from avalanche_gln.experiments import ConfigurationError, Method, _job
 from avalanche_gln.experiments._registry import DEFAULT_METHODS, METHODS, SCENARIOS
 from avalanche_gln.experiments._settings import THESIS, resolve
@@ -57,7 +57,6 @@ def test_every_method_learns_in_every_scenario_that_it_accepts(scenario):
         Method(name, label=name, **{k: v for k, v in quick.items() if k in entry.defaults})
         for name, entry in METHODS.items()
         if scenario in entry.scenarios
-        and (name != "adaptivepgln" or hasattr(models, "AdaptiveGating"))
     ]
     result = compare(methods, BLOBS, scenario=scenario)
     assert result.failures == []
@@ -65,8 +64,8 @@ def test_every_method_learns_in_every_scenario_that_it_accepts(scenario):
     assert result["cumulative"].mean("acc") > 0.9
     assert result["ewc"].uses_task_ids == (scenario == "task")
     assert not result["gln"].uses_task_ids
-    keepers = {row.label for row in result.methods if row.keeps_samples} - {"adaptivepgln"}
-    assert keepers == {"growpgln", "agem", "replay", "cumulative"}
+    keepers = {row.label for row in result.methods if row.keeps_samples}
+    assert keepers == {"growpgln", "adaptivepgln", "agem", "replay", "cumulative"}
 
 
 def test_looking_at_future_tasks_is_declared():
