@@ -22,9 +22,8 @@ class Design:
 
     neighbours: int = local_fit.MOST_NEIGHBOURS  #: Prototypes in a region.
     ridges: tuple[float, float] = (0.03, 3.0)  #: Those of the first and the last neuron.
-    margin: float = 0.7  #: A sample that its class won by less than this stays a prototype,
-    floor: int = 1000  #: as does one whose class has fewer prototypes than this,
-    heaviest: float = 16  #: or whose nearest prototype holds this many samples.
+    margin: float = 0.6  #: A sample that its class won by less than this stays a prototype,
+    floor: int = 1500  #: as does one whose class has fewer prototypes than this.
     first_weight: float = 6.0  #: The output neuron starts by trusting only the first neuron.
     round_size: int = 256  #: Samples between two rounds of merging.
 
@@ -64,6 +63,7 @@ class _AdaptiveLearner(Learner):
     def __init__(self, blueprint: Blueprint, design: Design) -> None:
         self.classes = []
         self._blueprint, self._design, self._pool = blueprint, design, LabelledPool(blueprint)
+        self._budget = blueprint.max_memory or 0
         self._ridges = np.geomspace(*design.ridges, blueprint.layers[0])
         self._mixing = np.zeros((2, blueprint.layers[0]))
         self._mixing[:, 0] = design.first_weight
@@ -74,21 +74,20 @@ class _AdaptiveLearner(Learner):
     def _overhead(self, n_classes: int) -> int:
         """The most that is held beside the prototypes, the network's statistics included."""
         statistics = 16 * (self._blueprint.input_width + self._blueprint.context_width)
+        # Each sample of a round has a partner, and may bring a class.
         return statistics + self._mixing.nbytes + 8 * (n_classes + 2 * self._design.round_size)
 
     def _room(self, n_classes: int) -> int:
-        budget = self._blueprint.max_memory or 0
-        return (budget - self._overhead(n_classes)) // self._pool.row_bytes
+        """The prototypes that the budget has room for."""
+        return (self._budget - self._overhead(n_classes)) // self._pool.row_bytes
 
     def learn(
         self, batch: Batch, labels: Array, new_classes: list[int], reserve: Callable[[int], None]
     ) -> Array:
-        n_classes, least = len(self.classes) + len(new_classes), 2 * self._round_size
-        too_small = self._room(n_classes) < least
-        wanted = self._overhead(n_classes) + least * self._pool.row_bytes
-        reserve(
-            max(wanted, (self._blueprint.max_memory or 0) + 1) - self.nbytes if too_small else 0
-        )
+        n_classes = len(self.classes) + len(new_classes)
+        # Merging keeps the model within its budget, provided that two rounds fit in it.
+        lacking = (2 * self._round_size - self._room(n_classes)) * self._pool.row_bytes
+        reserve(self._budget + lacking - self.nbytes if lacking > 0 else 0)
         self.classes += new_classes
         order = np.argsort(self.classes)
         heads = order[np.searchsorted(self.classes, labels, sorter=order)]
@@ -115,20 +114,16 @@ class _AdaptiveLearner(Learner):
         return logits
 
     def _end_round(self) -> None:
-        pool, design = self._pool, self._design
-        sizes = np.bincount(
-            pool.heads[: len(pool) - len(self._partners)], minlength=len(self.classes)
+        pool, first = self._pool, len(self._pool) - len(self._partners)
+        sizes = np.bincount(pool.heads[:first], minlength=len(self.classes))
+        mergeable = (self._partners != NO_NEIGHBOUR) & (
+            sizes[pool.heads[first:]] >= self._design.floor
         )
-        merged: dict[int, int] = {}
-        for row, partner in enumerate(self._partners.tolist(), len(pool) - len(self._partners)):
-            target = merged.get(partner, partner)
-            if (
-                partner != NO_NEIGHBOUR
-                and sizes[pool.heads[row]] >= design.floor
-                and pool.masses[target] < design.heaviest
-            ):
-                merged[row] = target
-        pool.merge(*np.array([list(merged), list(merged.values())], np.int64))
+        targets: dict[int, int] = {}
+        for index in np.flatnonzero(mergeable):
+            partner = self._partners[index]
+            targets[first + index] = targets.get(partner, partner)  # It may have merged just now.
+        pool.merge(*np.array([list(targets), list(targets.values())], np.int64))
         self._partners = self._partners[:0]
         pool.shrink(max(self._room(len(self.classes)) - self._round_size, 1))
 
@@ -177,10 +172,8 @@ class _AdaptiveLearner(Learner):
         )
         # A state from a larger budget is merged down to this one.
         to_come = self._round_size - len(self._partners)
-        if (
-            to_come <= 0
-            or len(self._pool) + to_come > self._room(len(self.classes)) + self._round_size // 2
-        ):
+        room = self._room(len(self.classes) - len(self._partners))
+        if to_come <= 0 or len(self._pool) + to_come > room:
             self._end_round()
 
     @property

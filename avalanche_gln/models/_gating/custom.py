@@ -84,8 +84,9 @@ class _CustomRouter(Router):
         return {"gates": self._gates[head].cpu().numpy().copy()}
 
     def restore(self, shared: State, classes: dict[int, State]) -> None:
+        shape = tuple(self._draw(0).shape)
         for state in classes.values():
-            require("gates" in state, "it lacks 'gates'")
+            require(np.shape(state.get("gates")) == shape, f"its gates are not of shape {shape}")
             self._gates.append(torch.tensor(state["gates"], device=self._device))
 
     @property

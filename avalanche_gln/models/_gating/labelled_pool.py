@@ -15,7 +15,10 @@ from avalanche_gln.models._state import require, take
 
 #: Of each prototype: its class's column, the samples in it, and the last known cost of merging it.
 _FACTS = np.dtype([("head", np.int64), ("mass", np.float64), ("cost", np.float64)])
-_MOST_MERGES = 256
+#: Prototypes whose cost of merging is worked out at once.
+_REVIEWED = 128
+#: A prototype's cheapest partner is sought among this many nearest of its class.
+_CLASSMATES = 16
 
 
 class LabelledPool:
@@ -71,11 +74,10 @@ class LabelledPool:
         self.append(batch.first_sample + every, batch.contexts, batch.inputs, heads)
         rows, distances = self._search(batch.contexts, k, neighbours.hide_later_rows, first)
         alike = (rows != NO_NEIGHBOUR) & (self.heads[rows] == heads[:, None])
-        place, has_partner = alike.argmax(axis=1), alike.any(axis=1)
-        partners = np.where(has_partner, rows[every, place], NO_NEIGHBOUR)
-        costs = self._merging_costs(first + every, partners, distances[every, place])
-        self._costs[first:] = np.where(has_partner, costs, 0)
-        return rows, partners
+        costs = self._merging_costs(first + every, rows, distances)
+        known = alike.any(axis=1)
+        self._costs[first:] = np.where(known, costs.min(axis=1, where=alike, initial=np.inf), 0)
+        return rows, np.where(known, rows[every, alike.argmax(axis=1)], NO_NEIGHBOUR)
 
     def _search(
         self, contexts: Array, k: int, hide: Callable[..., None] | None = None, *what: object
@@ -94,8 +96,8 @@ class LabelledPool:
         return rows, distances
 
     def _merging_costs(self, rows: Array, partners: Array, squared_distances: Array) -> Array:
-        """Ward's criterion: how much a merge adds to the samples' squared error."""
-        a, b = self.masses[rows], self.masses[partners]
+        """Ward's criterion: what merging with each of ``partners`` adds to the squared error."""
+        a, b = self.masses[rows, None], self.masses[partners]
         return squared_distances * a * b / (a + b)
 
     def merge(self, sources: Array, targets: Array) -> None:
@@ -119,28 +121,32 @@ class LabelledPool:
         while (excess := len(self) - size) > 0:
             if np.isinf(self._costs).all():
                 self._remove(np.argsort(self._pool.ids)[:excess])
-                return
-            # Remembered costs go stale, so twice as many as needed are worked out again.
-            wanted = min(excess, _MOST_MERGES)
-            cutoff = np.partition(self._costs, min(2 * wanted, len(self)) - 1)[: 2 * wanted].max()
-            rows = np.flatnonzero(self._costs <= cutoff)
-            rows = rows[np.lexsort((self._pool.ids[rows], self._costs[rows]))[: 2 * wanted]]
-            hide = (neighbours.hide_other_classes, rows, self.heads.copy())
-            partners, distances = (
-                part[:, 0] for part in self._search(self._pool.rows[rows], 1, *hide)
-            )
-            self._costs[rows] = self._merging_costs(rows, partners, distances)
+            else:
+                self._merge_cheapest(excess)
 
-            pairs: dict[int, int] = {}
-            taken = {NO_NEIGHBOUR}
-            for index in np.argsort(self._costs[rows], kind="stable"):
-                pair = int(rows[index]), int(partners[index])
-                if len(pairs) < wanted and taken.isdisjoint(pair):
-                    pairs[pair[0]] = pair[1]
-                    taken.update(pair)
-            sources, targets = np.array([list(pairs), list(pairs.values())], np.int64)
-            self._costs[targets] = 2 * self._costs[sources]  # Twice the mass, as a first guess.
-            self.merge(sources, targets)
+    def _merge_cheapest(self, most: int) -> None:
+        # Merging the cheapest pair never makes another merge cheaper, so a remembered cost is a
+        # lower bound, and only the lowest need to be worked out again.
+        count = min(_REVIEWED, len(self))
+        bound = np.partition(self._costs, count - 1)[count - 1]
+        rows = np.flatnonzero(self._costs <= bound)
+        rows = rows[np.argsort(self._costs[rows], kind="stable")[:count]]
+        hide = (neighbours.hide_other_classes, rows, self.heads.copy())
+        classmates, distances = self._search(self._pool.rows[rows], _CLASSMATES, *hide)
+        options = self._merging_costs(rows, classmates, distances)
+        partners = classmates[np.arange(count), options.argmin(axis=1)]
+        costs = self._costs[rows] = options.min(axis=1)
+
+        pairs: dict[int, int] = {}
+        taken = {NO_NEIGHBOUR}
+        for index in np.argsort(costs, kind="stable")[: min(most, count // 2 + 1)]:
+            pair = int(rows[index]), int(partners[index])
+            if costs[index] <= bound and taken.isdisjoint(pair):
+                pairs[pair[0]] = pair[1]
+                taken.update(pair)
+        sources, targets = np.array([list(pairs), list(pairs.values())], np.int64)
+        self._costs[targets] = self._costs[sources]
+        self.merge(sources, targets)
 
     def state(self) -> State:
         """A copy, in the pool's own order."""

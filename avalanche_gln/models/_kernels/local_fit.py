@@ -8,28 +8,39 @@ from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
 from avalanche_gln.models._kernels.rows import dot, exact_squared_distance
-from avalanche_gln.models._kernels.simd import LANES, load, multiply_add, splat, store, total
+from avalanche_gln.models._kernels.simd import (
+    LANES,
+    load,
+    multiply_add,
+    splat,
+    store,
+    subtract,
+    total,
+)
 
-#: A row of a region's linear system is held in registers.
+#: A row of a region's linear system is held in registers, as three vectors of 32.
 MOST_NEIGHBOURS = 96
 _LEAST_PIVOT = 1e-4
 
 
 @inline
 def _products(offsets: Array, size: int, products: Array) -> None:
-    """The upper triangle of ``offsets @ offsets.T``, four rows at a time."""
+    """The upper triangle of ``offsets @ offsets.T``, in blocks of four rows by two."""
     for row in range(0, size, 4):
         r0, r1, r2, r3 = offsets[row], offsets[row + 1], offsets[row + 2], offsets[row + 3]
-        for column in range(row, size):
-            s0 = s1 = s2 = s3 = splat(np.float32(0), LANES)
+        for column in range(row, size, 2):
+            left, right = offsets[column], offsets[column + 1]
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(np.float32(0), LANES)
             for i in range(0, len(r0), LANES):
-                other = load(offsets[column], i, LANES)
-                s0 = multiply_add(load(r0, i, LANES), other, s0)
-                s1 = multiply_add(load(r1, i, LANES), other, s1)
-                s2 = multiply_add(load(r2, i, LANES), other, s2)
-                s3 = multiply_add(load(r3, i, LANES), other, s3)
-            products[row, column], products[row + 1, column] = total(s0), total(s1)
-            products[row + 2, column], products[row + 3, column] = total(s2), total(s3)
+                v0, v1 = load(r0, i, LANES), load(r1, i, LANES)
+                v2, v3 = load(r2, i, LANES), load(r3, i, LANES)
+                a, b = load(left, i, LANES), load(right, i, LANES)
+                a0, b0 = multiply_add(v0, a, a0), multiply_add(v0, b, b0)
+                a1, b1 = multiply_add(v1, a, a1), multiply_add(v1, b, b1)
+                a2, b2 = multiply_add(v2, a, a2), multiply_add(v2, b, b2)
+                a3, b3 = multiply_add(v3, a, a3), multiply_add(v3, b, b3)
+            for index, sums in enumerate((a0, b0, a1, b1, a2, b2, a3, b3)):
+                products[row + index // 2, column + index % 2] = total(sums)
 
 
 @inline
@@ -58,16 +69,29 @@ def _solve_for_ones(
     """
     inverse_pivots = diagonal
     for row in range(size):
-        rest, right = load(matrix[row], 0, MOST_NEIGHBOURS), np.float32(1)
+        entries, right = upper[row], np.float32(1)
+        left, middle, last = (
+            load(matrix[row], 0, 32),
+            load(matrix[row], 32, 32),
+            load(matrix[row], 64, 32),
+        )
         for pivot in range(row):
-            factor = -upper[pivot, row] * inverse_pivots[pivot]
-            above = load(upper[pivot], 0, MOST_NEIGHBOURS)
-            rest = multiply_add(splat(factor, MOST_NEIGHBOURS), above, rest)
+            above = upper[pivot]
+            factor = -above[row] * inverse_pivots[pivot]
             right += factor * solution[pivot]
-        store(upper[row], 0, rest)
+            factors = splat(factor, 32)
+            last = multiply_add(factors, load(above, 64, 32), last)
+            if row < 64:
+                middle = multiply_add(factors, load(above, 32, 32), middle)
+                left = multiply_add(factors, load(above, 0, 32), left)
+        store(entries, 0, left)
+        store(entries, 32, middle)
+        store(entries, 64, last)
         # Rounding must not turn the matrix indefinite when prototypes nearly coincide.
-        inverse_pivots[row] = 1 / max(upper[row, row] + diagonal[row], _LEAST_PIVOT)
-        upper[row, : row + 1], solution[row] = 0, right
+        inverse_pivots[row] = 1 / max(entries[row] + diagonal[row], _LEAST_PIVOT)
+        solution[row] = right
+        for column in range(row + 1):
+            entries[column] = 0
     solution[size:] = 0
     for row in range(size - 1, -1, -1):
         solution[row] = (solution[row] - dot(upper[row], solution, solution)) * inverse_pivots[row]
@@ -92,18 +116,19 @@ def fit_regions(
     They sum to 1, or to 0 without neighbours. The scratch is ``offsets`` ``[k, width]``,
     ``matrices`` ``[2, k, k]`` and ``lengths`` ``[k]``, where ``k`` is `MOST_NEIGHBOURS`.
     """
-    covariance, upper = matrices[0], matrices[1]
+    covariance, upper, zero = matrices[0], matrices[1], splat(np.float32(0), LANES)
     for sample in range(start, stop):
         row, own, size, farthest = inputs[sample], neighbours[sample], 0, 0.0
         while size < len(own) and own[size] != NO_NEIGHBOUR:
             farthest = max(farthest, exact_squared_distance(prototypes[own[size]], row, row[:0]))
             size += 1
         # Relative to the sample and in units of its region, the data's scale and origin vanish.
-        unit = np.float32(1 / max(math.sqrt(farthest), 1e-30))
+        unit = splat(np.float32(1 / max(math.sqrt(farthest), 1e-30)), LANES)
         for index in range(size):
             prototype, offset = prototypes[own[index]], offsets[index]
-            for i in range(len(row)):
-                offset[i] = (prototype[i] - row[i]) * unit
+            for i in range(0, len(row), LANES):
+                difference = subtract(load(prototype, i, LANES), load(row, i, LANES))
+                store(offset, i, multiply_add(difference, unit, zero))
         _covariance(offsets, size, covariance, lengths)
 
         for neuron, ridge in enumerate(ridges):
