@@ -68,7 +68,7 @@ def main() -> None:
             seed=args.seed,
             evaluator=evaluator("GrowPGLN", gln_metrics()),
         ),
-        "EWC": EWC(**mlp("EWC"), ewc_lambda=10_000),
+        "EWC": EWC(**mlp("EWC"), ewc_lambda=100),
         # SIPlugin is Avalanche's plugin with one mend, without which it does nothing on a CPU.
         "SI": Naive(**mlp("SI"), plugins=[SIPlugin(si_lambda=10_000, eps=0.1)]),
         "LwF": LwF(**mlp("LwF"), alpha=10, temperature=2),

@@ -70,9 +70,9 @@ class _Recorder(Callback):
                 f"there are {len(self._loaders)} and {n_experiences}."
             )
         # Every process tests on every sample, so there is nothing to add up between them.
-        self.matrix = AccuracyMatrix(n_experiences, sync_on_compute=False)
+        self.matrix: AccuracyMatrix = AccuracyMatrix(n_experiences, sync_on_compute=False)
         self.matrix.persistent(True)
-        self._rows = 0
+        self._rows: int = 0
 
     @property
     def state_key(self) -> str:
@@ -94,12 +94,12 @@ class _Recorder(Callback):
 
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
         # Lightning skips training altogether on resuming after the last batch.
-        if self._rows == self.matrix.n_experiences:
+        if self._rows == len(self._loaders):
             self._record(trainer, module)
 
     def _record(self, trainer: Trainer, module: LightningModule) -> None:
-        n_batches = trainer.fit_loop.epoch_loop.batch_progress.total.processed
-        n_trained = self._data.experience_at(n_batches)
+        batches: Any = trainer.fit_loop.epoch_loop.batch_progress.total
+        n_trained = self._data.experience_at(batches.processed)
         if n_trained < self._rows:
             return
         modes = {part: part.training for part in module.modules()}
@@ -110,7 +110,8 @@ class _Recorder(Callback):
                     cell = {"n_trained": n_trained, "experience": experience}
                     self.matrix.discard(**cell)
                     for number, batch in enumerate(loader):
-                        self.matrix.update(*_predict(trainer, module, batch, number), **cell)
+                        predictions, labels = _predict(trainer, module, batch, number)
+                        self.matrix.update(predictions, labels, **cell)
         finally:
             for part, training in modes.items():
                 part.training = training

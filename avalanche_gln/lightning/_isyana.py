@@ -91,7 +91,8 @@ class ISYANACallback(Callback):
     ) -> None:
         """Remove every hook, and log each layer's mean factor."""
         self._release()
-        if trainer.loggers and (batch_idx + 1) % trainer.log_every_n_steps == 0:
+        interval = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if trainer.loggers and (batch_idx + 1) % interval == 0:
             factors = self.controller.factors.items()
             pl_module.log_dict({f"ISYANA/mean_factor/{name}": f.mean() for name, f in factors})
         if serves_whole_stream(trainer):

@@ -156,7 +156,7 @@ class GLNModule(LightningModule):
             "network": self.network.config,
             "prune": self.prune,
         }
-        progress = self.trainer.fit_loop.epoch_loop.batch_progress.current
+        progress: Any = self.trainer.fit_loop.epoch_loop.batch_progress.current
         learned = self._already_learned
         if self._batch_start is not None and progress.processed < progress.started:
             learned = self.network.n_samples_seen - self._batch_start

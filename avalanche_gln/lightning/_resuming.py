@@ -34,13 +34,14 @@ def reopen_epoch(trainer: Trainer) -> None:
 
     Lightning counts that epoch as done, and would skip the rest of its samples.
     """
-    epochs, batches = trainer.fit_loop.epoch_progress, trainer.fit_loop.epoch_loop.batch_progress
+    loop: Any = trainer.fit_loop
+    epochs, batches = loop.epoch_progress, loop.epoch_loop.batch_progress
     if batches.current.processed == 0 or batches.is_last_batch:
         return
     if epochs.current.processed == epochs.current.started:
         for count in (epochs.current, epochs.total):
             count.processed = count.completed = count.started - 1
-        trainer.fit_loop.restarting = True
+        loop.restarting = True
 
 
 def random_state(trainer: Trainer | None) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 from avalanche.benchmarks.scenarios.online import OnlineCLExperience
 from torch import Tensor
@@ -67,7 +67,7 @@ class GrowPGLN(GLNStrategy):
 
     def __init__(
         self,
-        threshold: float | str = "auto",
+        threshold: float | Literal["auto"] = "auto",
         dropout: float = 0.5,
         prune: bool = False,
         **options: Any,

@@ -3,6 +3,8 @@ from functools import partial
 import pytest
 import torch
 from avalanche.training import Naive
+from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import DataLoader
 
 from avalanche_gln.lightning import ISYANACallback, StreamDataModule, fit_stream
@@ -89,6 +91,14 @@ def test_no_hook_outlives_a_crash():
     assert "forward" not in vars(module)
     assert not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     assert not run.optimizers[0]._optimizer_step_post_hooks
+
+
+def test_the_mean_factor_is_logged(tmp_path):
+    callback, logger = ISYANACallback(), TensorBoardLogger(tmp_path)
+    fit_stream(MLP(), StreamDataModule(DIGITS), **options(callback, logger=logger, max_steps=3))
+    curve = EventAccumulator(logger.log_dir).Reload().Scalars("ISYANA/mean_factor/body.1")
+    assert len(curve) == 3
+    assert all(0 < point.value < 1 for point in curve)
 
 
 def test_a_wrong_layer_is_named():
