@@ -40,7 +40,7 @@ class CoreModule(nn.Module):
 
     def _state(self) -> State:
         structure = json.dumps(self._settings.structure()).encode()
-        state = {
+        state: State = {
             "structure": np.frombuffer(structure, np.uint8).copy(),
             "seed": np.array(self._settings.seed, np.int64),
         }

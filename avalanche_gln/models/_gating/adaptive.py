@@ -120,7 +120,7 @@ class _AdaptiveLearner(Learner):
             sizes[pool.heads[first:]] >= self._design.floor
         )
         targets: dict[int, int] = {}
-        for index in np.flatnonzero(mergeable):
+        for index in np.flatnonzero(mergeable).tolist():
             partner = self._partners[index]
             targets[first + index] = targets.get(partner, partner)  # It may have merged just now.
         pool.merge(*np.array([list(targets), list(targets.values())], np.int64))

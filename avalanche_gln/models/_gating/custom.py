@@ -86,7 +86,10 @@ class _CustomRouter(Router):
     def restore(self, shared: State, classes: dict[int, State]) -> None:
         shape = tuple(self._draw(0).shape)
         for state in classes.values():
-            require(np.shape(state.get("gates")) == shape, f"its gates are not of shape {shape}")
+            require(
+                "gates" in state and state["gates"].shape == shape,
+                f"its gates are not of shape {shape}",
+            )
             self._gates.append(torch.tensor(state["gates"], device=self._device))
 
     @property

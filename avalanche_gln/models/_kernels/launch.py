@@ -12,21 +12,21 @@ import torch
 #: Below about this many multiplications, waking a thread costs more than it saves.
 _WORTH_A_THREAD = 3_000_000
 _SLICES_PER_THREAD = 8
+#: Without reference counting (_nrt) a row view is free; with it, threads fight over the count.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile ``function`` on first use, and cache the machine code on disk."""
-    # Without reference counting (_nrt) a row view is free; with it, threads fight over the count.
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False}
     try:
-        return numba.jit(cache=True, **options)(function)
+        return numba.jit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no folder that it may write to.
-        return numba.jit(**options)(function)
+        return numba.jit(nogil=True, **_OPTIONS)(function)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile ``function`` into the kernels that call it."""
-    return numba.jit(forceinline=True, error_model="numpy", _nrt=False)(function)
+    return numba.jit(forceinline=True, **_OPTIONS)(function)
 
 
 @cache

@@ -1,11 +1,17 @@
 """The vector type, and pieces of LLVM code that the operations in `simd` are made of."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an operation for kernels. They call it without the first argument, Numba's context."""
+    return extending.intrinsic(prefer_literal=True)(definition)
 
 
 class Vector(types.Type):
@@ -23,7 +29,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def address(context: Any, builder: Any, row_type: Any, row: Any, index: Any, vector: Any) -> Any:
+def address(context: Any, builder: Any, row_type: Any, args: Any, vector: Any) -> Any:
+    """A pointer to the ``vector`` at ``row[index]``, the first two of ``args``."""
+    row, index = args[:2]
     data = context.make_array(row_type)(context, builder, row).data
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
@@ -47,7 +55,7 @@ def masked(context: Any, builder: Any, row_type: Any, args: Any, vector: Any) ->
     left = builder.sub(context.make_array(row_type)(context, builder, args[0]).nitems, args[1])
     numbers = ir.Constant(ir.VectorType(left.type, vector.count), list(range(vector.count)))
     inside = builder.icmp_signed("<", numbers, splat(builder, left, vector.count))
-    return address(context, builder, row_type, *args[:2], vector), ir.IntType(32)(1), inside
+    return address(context, builder, row_type, args, vector), ir.IntType(32)(1), inside
 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:

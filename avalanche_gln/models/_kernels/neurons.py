@@ -130,9 +130,8 @@ def _step(logit: float, target: bool, rule: Rule) -> float:
     """``lr * (target - σ(logit))``, or 0 if the neuron is not to be updated."""
     if abs(logit) > rule.saturation and not (rule.recover and (logit > 0) != target):
         return 0.0
-    sign = np.float32(1 if target else -1)
-    size = rule.lr / (1 + math.exp(sign * logit))
-    return sign * size if size > _NEGLIGIBLE else 0.0
+    size = rule.lr / (1 + math.exp(logit if target else -logit))
+    return 0.0 if size < _NEGLIGIBLE else size if target else -size
 
 
 @kernel

@@ -23,7 +23,7 @@ from avalanche_gln.models._kernels.simd import (
     total,
 )
 
-_FEATURES = config.CPU_FEATURES
+_FEATURES = getattr(config, "CPU_FEATURES", None)
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 

@@ -12,22 +12,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from avalanche_gln.models._kernels import llvm
-from avalanche_gln.models._kernels.llvm import Vector
+from avalanche_gln.models._kernels.llvm import Vector, intrinsic
 
 #: Numbers in an ordinary vector. Rows are padded to a multiple of it.
 LANES = 16
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def load(_: Any, row: Any, index: Any, lanes: Any) -> Any:
     """``row[index : index + lanes]`` of a contiguous row."""
     vector = Vector(row.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        source = llvm.address(context, builder, row, *args[:2], context.get_value_type(vector))
+        source = llvm.address(context, builder, row, args, context.get_value_type(vector))
         return builder.load(source, align=1)
 
     return vector(row, types.intp, lanes), emit
@@ -38,9 +37,7 @@ def store(_: Any, row: Any, index: Any, vector: Any) -> Any:
     """Write ``vector`` into a contiguous row, from ``index`` on."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        builder.store(
-            args[2], llvm.address(context, builder, row, *args[:2], args[2].type), align=1
-        )
+        builder.store(args[2], llvm.address(context, builder, row, args, args[2].type), align=1)
 
     return types.void(row, types.intp, vector), emit
 
@@ -76,7 +73,7 @@ def prefetch(_: Any, row: Any, index: Any) -> Any:
     """Start to bring the cache line of ``row[index]`` in from memory."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address, int32 = llvm.address(context, builder, row, *args, ir.IntType(8)), ir.IntType(32)
+        address, int32 = llvm.address(context, builder, row, args, ir.IntType(8)), ir.IntType(32)
         to_read, nearest_cache, as_data = int32(0), int32(3), int32(1)
         llvm.call(
             builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, nearest_cache, as_data
@@ -85,9 +82,10 @@ def prefetch(_: Any, row: Any, index: Any) -> Any:
     return types.void(row, types.intp), emit
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """``value`` in every lane."""
+    value = types.unliteral(value)
     vector = Vector(value, lanes.literal_value)
     return vector(value, lanes), lambda _, builder, __, args: llvm.splat(
         builder, args[0], vector.lanes
