@@ -58,6 +58,13 @@ LARGE = {
     "slda": {"shrinkage": [0.001, 0.01, 0.1]},
     "randumb": {"width": [0.7, 1.0, 1.4], "shrinkage": [0.001, 0.1]},
 }
+LONG = LARGE | {
+    "ewc": {"lr": [0.1, 0.2], "ewc_lambda": [100.0, 300.0]},
+    "si": {"lr": [0.1, 0.2], "si_lambda": [100.0, 1000.0]},
+    "lwf": {"lr": [0.1, 0.2], "alpha": [0.3, 1.0]},
+    "replay": {"lr": [0.1, 0.2, 0.4]},
+}
+GRIDS = {"digits": DIGITS, "permuted-mnist": LONG, "rotated-mnist": LONG}
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,7 @@ class Effort:
     """How much of a benchmark the search uses."""
 
     validation: float = 0.1
+    growth: int = 3  # How often a grid may grow when the best lies on its edge.
     most_experiences: int = 5
     most_train: int = 20_000  # Samples in each experience, as is the next.
     most_validation: int = 1_000
@@ -72,8 +80,9 @@ class Effort:
 
 EFFORT = {
     "digits": Effort(validation=0.25),
-    "permuted-mnist": Effort(most_experiences=4),
-    "rotated-mnist": Effort(most_experiences=4),
+    # A shortened stream favours high rates, so these grids must not grow.
+    "permuted-mnist": Effort(most_experiences=4, growth=0),
+    "rotated-mnist": Effort(most_experiences=4, growth=0),
 }
 # StreamingLDA takes a millisecond a sample, and its best shrinkage moves little with more.
 MOST_TRAIN = {"slda": 1_000, "randumb": 4_000}
@@ -110,22 +119,22 @@ def score(method, candidates, name, benchmark, seeds, jobs):
 
 
 def beyond(best, tried):
-    """Candidates one step further out, along each axis on whose edge ``best`` lies."""
+    """Candidates one step further out, wherever nothing was tried beyond ``best``."""
     for key in sorted(STEPS.keys() & best.keys()):
-        values = {candidate[key] for candidate in tried}
+        values = {one[key] for one in tried if one | {key: best[key]} == best}
         for edge, step in ((min(values), 1 / STEPS[key]), (max(values), STEPS[key])):
             value = float(f"{edge * step:.2g}")
-            if len(values) > 1 and best[key] == edge and not (key == "shrinkage" and value >= 1):
+            if best[key] == edge and not (key == "shrinkage" and value >= 1):
                 yield best | {key: value}
 
 
-def search(method, grid, *setting):
-    """The best of the grid, which grows up to three times if the best lies on its edge."""
+def search(method, grid, name, *setting):
+    """The best of the grid, which grows while the best lies on its edge."""
     candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
     tried, scores = [], []
-    for _ in range(4):
+    for _ in range(1 + EFFORT.get(name, Effort()).growth):
         if candidates:
-            scores += score(method, candidates, *setting)
+            scores += score(method, candidates, name, *setting)
             tried += candidates
             best = tried[scores.index(max(scores))]
             candidates = list(beyond(best, tried))
@@ -155,7 +164,7 @@ def main():
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     name, scenario = options.benchmark, options.scenario
-    grids = DIGITS if name == "digits" else LARGE
+    grids = GRIDS.get(name, LARGE)
     for method in options.methods or grids:
         if scenario in METHODS[method].scenarios:
             benchmark = reduced(name, scenario, options.root, MOST_TRAIN.get(method))

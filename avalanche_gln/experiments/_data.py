@@ -90,6 +90,8 @@ class Recipe:
                 "An accuracy matrix needs a test experience for each training experience, "
                 f"but there are {len(test)} and {len(train)}."
             )
+        if not all(len(experience.dataset) for experience in train + test):
+            raise ValueError("One of its experiences has no samples.")
         labels = [set(_labels(experience.dataset).tolist()) for experience in train + test]
         scenario = getattr(benchmark, "scenario", None) or _scenario(train, labels[: len(train)])
         if self.scenario not in (None, scenario):

@@ -131,6 +131,8 @@ def _train(job: Job, context: Context, step: Callable[[], Any]) -> Run:
     if not all(weight.isfinite().all() for weight in strategy.model.parameters()):
         warnings.warn("Training diverged: the weights are no longer finite.", stacklevel=1)
     result = recorder.compute()
+    if result["matrix"].isnan().any() or result["untrained"].isnan().any():
+        raise RuntimeError("The strategy's eval skipped experiences, or its plugins' hooks.")
     return Run(
         job.seed,
         job.key,

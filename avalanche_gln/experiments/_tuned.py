@@ -23,4 +23,18 @@ TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
         "si": {"lr": 0.03, "si_lambda": 1000.0},
         "slda": {"shrinkage": 0.03},
     },
+    ("permuted-mnist", "domain"): {
+        "ewc": {"lr": 0.2, "ewc_lambda": 100.0},
+    },
+    ("split-mnist", "class"): {
+        "randumb": {"width": 0.7, "shrinkage": 0.001},
+        "replay": {"lr": 0.6},
+        "slda": {"shrinkage": 0.1},
+    },
+    ("split-mnist", "domain"): {
+        "ewc": {"lr": 0.0037, "ewc_lambda": 1000.0},
+        "isyana": {"lr": 0.01, "a": 0.33},
+        "naive": {"lr": 0.0025},
+        "replay": {"lr": 0.6},
+    },
 }
