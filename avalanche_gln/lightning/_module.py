@@ -18,6 +18,9 @@ from avalanche_gln.lightning._unpack import unpack
 from avalanche_gln.models import GatedLinearNetwork, GrowingGating
 from avalanche_gln.strategies._logits import cover_labels
 
+#: Hyperparameters that a state does not depend on, so that loading cannot notice a change.
+_RULE = ("lr", "saturation", "threshold", "dropout")
+
 
 class GLNModule(LightningModule):
     """Trains a :class:`GatedLinearNetwork` to the very state that the Avalanche strategies reach.
@@ -165,3 +168,11 @@ class GLNModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Lightning serves an interrupted batch again, so note what to leave out of it."""
         self._already_learned = checkpoint.get("gln_samples_into_batch", 0)
+        ours = self.network.config
+        saved = checkpoint.get(self.CHECKPOINT_HYPER_PARAMS_KEY, {}).get("network")
+        if isinstance(saved, Mapping):
+            ours, saved = ours | ours["gating"], {**saved, **saved["gating"]}
+            changed = [name for name in _RULE if ours.get(name) != saved.get(name)]
+            if changed:
+                changes = ", ".join(f"{n}={ours.get(n)!r}, not {saved.get(n)!r}" for n in changed)
+                warnings.warn(f"Unlike the checkpoint, this network has {changes}.", stacklevel=2)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -26,4 +27,7 @@ def unpack(batch: Any, labelled: bool = True) -> Batch:
             "A batch must be (x, y), (x, y, task), or a dict with the keys 'x', 'y' and "
             "optionally 'task' and 'context'."
         )
-    return parts
+    if parts.y is None:
+        return parts
+    labels = torch.as_tensor(parts.y)
+    return parts._replace(y=labels.squeeze(1) if labels.ndim == 2 else labels)

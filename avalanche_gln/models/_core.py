@@ -36,7 +36,7 @@ class Core:
     ) -> None:
         self.widths, self.n_samples = widths, 0
         self.classes: list[int] = []
-        self._settings, self._team = settings, team
+        self._settings, self._device, self._team = settings, device, team
         self._allowance = Allowance(settings.max_memory, device)
 
         examples = None
@@ -73,6 +73,16 @@ class Core:
     def nbytes(self) -> int:
         """The memory held between batches."""
         return self.learner.nbytes + self._standardizer.nbytes
+
+    def with_limit(self, settings: Settings, features: nn.Module | None) -> "Core":
+        """This core, or one like it, under ``settings`` that differ only in ``max_memory``."""
+        if settings.gating._max_memory is None:
+            self._settings, self._allowance = settings, Allowance(settings.max_memory, self._device)
+            return self
+        # A learner that manages its own budget has to be fitted into the new one.
+        core = Core(settings, self.widths, features, self._device, self._team)
+        core.restore(self.state())
+        return core
 
     def predict(self, samples: list[Array]) -> Array:
         """The logits ``[batch, classes]``."""
@@ -141,8 +151,8 @@ class Core:
             f"{format_bytes(self._allowance.limit)} ({origin})"
         )
         raise MemoryLimitError(
-            f"{cause}. It stopped after {self.n_samples} samples and is still usable. To go on, "
-            f"{self._settings.gating._advice}, or set a higher max_memory."
+            f"{cause}. It stopped after {self.n_samples} samples and is still usable. To go on "
+            f"from there, set the network's max_memory higher. Or {self._settings.gating._advice}."
         )
 
     def _empty_logits(self, n_samples: int, largest_label: int) -> Array:

@@ -2,14 +2,13 @@
 
 import os
 import pickle
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._files import archive_is_whole, atomic_write
 
 FORMAT, VERSION = "avalanche-gln network", 1
 
@@ -31,18 +30,13 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor
     """The configuration and the state. No code from the file is run."""
     foreign = f"{path} was not written by GatedLinearNetwork.save"
     with Path(path).expanduser().open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                damaged = archive.testzip()  # torch.load does not check the checksums.
-        except (zipfile.BadZipFile, OSError, EOFError, NotImplementedError) as error:
-            raise ValueError(f"{foreign}, or it is truncated.") from error
-        if damaged is not None:
-            raise ValueError(f"{path} is damaged: the checksum of {damaged} is wrong.")
+        if not archive_is_whole(file):
+            raise ValueError(f"{foreign}, or it is truncated or fails its checksums.")
         file.seek(0)
         try:
             content = torch.load(file, map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError) as error:
-            raise ValueError(f"{foreign}.") from error
+            raise ValueError(f"{foreign}, or it is damaged.") from error
 
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{foreign}. A state_dict or a framework's checkpoint has its own loader.")

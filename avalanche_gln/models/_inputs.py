@@ -82,11 +82,17 @@ def _check_values(name: str, values: Array | Tensor, original: Tensor | None = N
 
 def _extract(features: nn.Module, batch: Tensor) -> Tensor:
     weight = next(features.parameters(), torch.empty(0, device=batch.device))
-    # Integers may be tokens, but uint8 is pixels.
-    is_numeric = batch.is_floating_point() or batch.dtype == torch.uint8
-    dtype = weight.dtype if is_numeric else batch.dtype
-    with torch.no_grad(), torch.autocast(weight.device.type, enabled=False):
-        pieces = [features(piece.to(weight.device, dtype)) for piece in batch.split(_FEATURE_BATCH)]
+    takes_tokens = any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in features.modules())
+    dtype = batch.dtype if takes_tokens and not batch.is_floating_point() else weight.dtype
+    try:
+        with torch.no_grad(), torch.autocast(weight.device.type, enabled=False):
+            pieces = [
+                features(part.to(weight.device, dtype)) for part in batch.split(_FEATURE_BATCH)
+            ]
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise ValueError(f"features cannot take the shape {list(batch.shape)}: {error}") from error
     if not all(isinstance(piece, Tensor) and piece.ndim >= 2 for piece in pieces):
         raise ValueError("features must return one tensor of shape [batch, ...].")
     return torch.cat(pieces)

@@ -1,5 +1,6 @@
 """Making a growing model behave as a PyTorch module."""
 
+import copy
 import dataclasses
 import json
 from collections.abc import Callable
@@ -35,9 +36,6 @@ class CoreModule(nn.Module):
             self.features.eval()
         return self
 
-    def _new_core(self, settings: Settings, widths: list[int]) -> Core:
-        return Core(settings, widths, self.features, self._device, self._team)
-
     def _state(self) -> State:
         structure = json.dumps(self._settings.structure()).encode()
         state: State = {
@@ -46,8 +44,11 @@ class CoreModule(nn.Module):
         }
         return state | (self._core.state() if self._core else {})
 
-    def _restore(self, state: State) -> None:
-        """Replace all that was learned, or raise and change nothing."""
+    def _restore(self, state: State, features: nn.Module | None = None) -> None:
+        """Replace all that was learned, or raise and change nothing.
+
+        ``features`` is the backbone that goes with ``state``, if that is not yet our own.
+        """
         try:
             theirs = json.loads(take(state, "structure", np.uint8, None).tobytes())
         except json.JSONDecodeError:
@@ -57,7 +58,10 @@ class CoreModule(nn.Module):
         settings = dataclasses.replace(self._settings, seed=int(take(state, "seed", np.int64)))
         core = None
         if len(state) > 2:
-            core = self._new_core(settings, take(state, "widths", np.int64, None).tolist())
+            widths = take(state, "widths", np.int64, None).tolist()
+            require(len(widths) in (1, 2) and min(widths) > 0, "its widths are damaged")
+            features = self.features if features is None else features
+            core = Core(settings, widths, features, self._device, self._team)
             core.restore(state)
         self._settings, self._core = settings, core
 
@@ -71,9 +75,16 @@ class CoreModule(nn.Module):
             missing.append(f"{prefix}structure")
             return
         own = {k[len(prefix) :]: v for k, v in state_dict.items() if k.startswith(prefix)}
-        backbone = {name for name in own if name.startswith("features.")}
+        backbone = {k.partition(".")[2]: own.pop(k) for k in list(own) if k.startswith("features.")}
         require(self.features is not None or not backbone, "it has features")
-        self._restore({k: v.detach().cpu().numpy() for k, v in own.items() if k not in backbone})
+        # PyTorch loads submodules after this call, but prototypes have to pass through them now.
+        features = copy.deepcopy(self.features)
+        if features is not None:
+            try:
+                features.load_state_dict(backbone)
+            except RuntimeError as error:
+                require(False, f"its features differ ({error})")
+        self._restore({name: value.detach().cpu().numpy() for name, value in own.items()}, features)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)

@@ -1,6 +1,7 @@
 """The gated linear network, as users see it."""
 
 import copy
+import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,10 +15,12 @@ from torch import Tensor, nn
 from avalanche_gln.models import _file_format
 from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._checks import whole_number
+from avalanche_gln.models._core import Core
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._inputs import as_labels, as_samples
 from avalanche_gln.models._interrupts import uninterrupted
+from avalanche_gln.models._memory import parse_bytes
 from avalanche_gln.models._module import CoreModule
 from avalanche_gln.models._settings import Settings, arguments_from, fingerprint
 from avalanche_gln.models._team import Ranks
@@ -117,7 +120,8 @@ class GatedLinearNetwork(CoreModule):
         if len(labels) == 0:
             return self._neutral_logits(0)
 
-        core = self._core or self._new_core(self._settings, [part.shape[1] for part in samples])
+        widths = [part.shape[1] for part in samples]
+        core = self._core or Core(self._settings, widths, self.features, self._device, self._team)
         before = core.n_samples
         try:
             self._core = core
@@ -162,6 +166,25 @@ class GatedLinearNetwork(CoreModule):
     def n_classes(self) -> int | None:
         """The number of classes, as given."""
         return self._settings.n_classes
+
+    @property
+    def classes(self) -> list[int]:
+        """The labels that the network can predict, in order."""
+        return list(self._core.classes) if self._core else []
+
+    @property
+    def max_memory(self) -> int | None:
+        """The limit on `nbytes`, or ``None`` for a share of what is available. It can be set."""
+        return self._settings.max_memory
+
+    @max_memory.setter
+    def max_memory(self, size: int | str | None) -> None:
+        size = self.gating._max_memory if size is None else parse_bytes("max_memory", size)
+        settings = dataclasses.replace(self._settings, max_memory=size)
+        with uninterrupted():
+            if self._core:
+                self._core = self._core.with_limit(settings, self.features)
+            self._settings = settings
 
     @property
     def seed(self) -> int:

@@ -68,6 +68,7 @@ class OneAgainstAll(Learner):
             most = np.broadcast_to(1, (len(self.classes + new_classes), self.regions.per_class))
             weights = self.regions.bytes_for(most, self.router.capacity_after_one())
             reserve(weights + self.router.bytes_for_classes(len(new_classes)))
+            self.router.rehearse(batch, new_classes)
             for label in new_classes:
                 self.router.add_class(label)
                 self.classes.append(label)

@@ -48,6 +48,10 @@ class Router(ABC):
         """The largest that `capacity` can be after one more sample."""
         return self.capacity
 
+    def rehearse(self, batch: Batch, new_classes: list[int]) -> None:
+        """Raise now, while nothing has changed, whatever routing with these classes would."""
+        return None
+
     @abstractmethod
     def add_class(self, label: int) -> None:
         """Give a new class its gates."""

@@ -1,7 +1,7 @@
 """Avalanche checkpoints that work with an optimizer and never damage the previous file."""
 
 import os
-import zipfile
+from contextvars import ContextVar
 from copy import copy
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,11 +14,13 @@ from avalanche.logging import CSVLogger
 from avalanche.training.determinism.rng_manager import RNGManager
 from avalanche.training.templates import BaseSGDTemplate
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._files import archive_is_whole, atomic_write
 
 Strategy = TypeVar("Strategy", bound=BaseSGDTemplate)
 
 _CSV_FILES = ("training_file", "eval_file")
+#: While `load_checkpoint` reads: the logs to wind back, and their rows, if it accepts the file.
+_LOGS: ContextVar[dict[str, str]] = ContextVar("logs")
 
 
 def save_checkpoint(strategy: BaseSGDTemplate, path: str | os.PathLike[str]) -> None:
@@ -67,9 +69,13 @@ def load_checkpoint(
         if missing_ok:
             return strategy, 0
         raise FileNotFoundError(f"There is no checkpoint {path}; missing_ok=True starts afresh.")
-    _check_archive(path)
+    with path.open("rb") as file:
+        if not archive_is_whole(file):
+            raise ValueError(f"{path} is truncated, damaged or not a checkpoint.")
     # Unpickling sets the global random state, which a refused file must leave as it was.
     random_state = RNGManager.__getstate__()
+    logs: dict[str, str] = {}
+    token = _LOGS.set(logs)
     try:
         saved, finished = _read(path, map_location)
         name = type(strategy).__name__
@@ -78,19 +84,12 @@ def load_checkpoint(
     except BaseException:
         RNGManager.__setstate__(random_state)
         raise
+    finally:
+        _LOGS.reset(token)
+    for log, rows in logs.items():
+        Path(log).write_text(rows)
     vars(strategy).update(saved)
     return strategy, finished
-
-
-def _check_archive(path: Path) -> None:
-    # torch.load ignores the archive's checksums, and would take damaged weights as they are.
-    try:
-        with zipfile.ZipFile(path) as archive:
-            whole = archive.testzip() is None
-    except zipfile.BadZipFile:
-        whole = False
-    if not whole:
-        raise ValueError(f"{path} is truncated, damaged or not a checkpoint.")
 
 
 def _read(path: Path, map_location: str | torch.device | None) -> tuple[dict[str, Any], int]:
@@ -122,6 +121,9 @@ def _restore_csv_logger(cls: type[CSVLogger], files: dict[str, tuple[str, str]])
     logger = object.__new__(cls)
     for name, (path, rows) in files.items():
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(rows)
+        if (postponed := _LOGS.get(None)) is None:
+            Path(path).write_text(rows)
+        else:
+            postponed[path] = rows
         setattr(logger, name, Path(path).open("a"))  # noqa: SIM115 (the logger closes it)
     return logger

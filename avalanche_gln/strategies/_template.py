@@ -63,6 +63,8 @@ class GLNStrategy(SupervisedTemplate):
         ):
             if not isinstance(value, Integral) or value < least:
                 raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        if not isinstance(shuffle, bool):
+            raise ValueError(f"shuffle must be True or False, not {shuffle!r}.")
         if peval_mode not in ("experience", "epoch", "iteration"):
             raise ValueError(
                 f"peval_mode must be 'experience', 'epoch' or 'iteration', not {peval_mode!r}."

@@ -163,3 +163,19 @@ def test_a_used_up_trainer_gives_a_warning():
 def test_other_precisions_are_refused(precision):
     with pytest.raises(ValueError, match=precision):
         trainer(precision=precision).fit(growing(), LOADER)
+
+
+def test_resuming_with_another_rule_warns(tmp_path):
+    saver, module = ModelCheckpoint(tmp_path), growing()
+    trainer(saver).fit(module, LOADER)
+    other = GLNModule(module.network.config | {"lr": 0.5})
+    with pytest.warns(UserWarning, match=r"has lr=0\.5, not"):
+        trainer(max_epochs=2).fit(other, LOADER, ckpt_path=saver.best_model_path)
+
+
+def test_batches_may_be_whatever_the_network_takes():
+    module, plain = growing(), growing()
+    batches = DataLoader([(X.numpy(), Y[:, None].numpy())], batch_size=None, collate_fn=tuple)
+    trainer().fit(module, batches, batches)
+    trainer().fit(plain, LOADER)
+    assert_same(module.network, plain.network)

@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork, MemoryLimitError
 from avalanche_gln.models._gating.adaptive import Design
-from tests.models.cases import blobs
+from tests.models.cases import assert_same_state, blobs
 
 
 def network_with(design, **options):
@@ -164,6 +164,10 @@ def test_loading_with_a_smaller_budget_merges_down(tmp_path):
     smaller = GatedLinearNetwork.load(tmp_path / "net.pt", max_memory=30_000)
     assert smaller.nbytes <= 30_000 < network.nbytes
     assert smaller.state_dict()["masses"].sum() == 700
+    with pytest.raises(ValueError, match="max_memory is too small"):
+        network.max_memory = "1KiB"
+    network.max_memory = 30_000
+    assert_same_state(network, smaller)
 
 
 def test_a_budget_too_small_for_two_prototypes_says_so():

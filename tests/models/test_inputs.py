@@ -167,3 +167,26 @@ def test_the_automatic_threshold_is_the_mean_distance_of_the_first_samples():
     distances = torch.pdist(blobs(700)[0][:512].double())
     assert state["threshold.total"].item() == pytest.approx(distances.sum().item(), rel=1e-12)
     assert state["threshold.samples"].numel() == 0
+
+
+def test_a_custom_gating_that_fails_on_a_new_class_changes_nothing():
+    class Fragile(SignGating):
+        def route(self, gates, context):
+            return (context[:, gates] > 50).long() * 9
+
+    network = GatedLinearNetwork(Fragile(), layers=(2, 1), standardize="none")
+    network.learn(X, Y)
+    before = network.state_dict()
+    with pytest.raises(ValueError, match="regions from 0 to 1"):
+        network.learn(X[:1] + 100, [7])
+    assert network.classes == [0, 1, 2]
+    assert_same_state(network, before)
+
+
+def test_features_take_the_same_variations():
+    network = build("halfspace", features=torch.nn.Linear(24, 8))
+    network.learn(PIXELS.long(), Y)
+    assert torch.equal(network(PIXELS.byte()), network(PIXELS.double()))
+    with pytest.raises(ValueError, match=r"features cannot take the shape \[30, 21\]"):
+        network(X)
+    assert build("halfspace", features=torch.nn.Embedding(256, 2))(PIXELS.long()).shape == (30, 3)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.models import GatedLinearNetwork, PrototypeGating
 from tests.models.cases import EVERY_GATING, SignGating, assert_same_state, blobs, build, trained
 
 FIXTURES = Path(__file__).parent / "format-1"
@@ -118,3 +118,44 @@ def test_a_state_with_any_entry_missing_or_cut_short_is_refused(name):
 def test_the_state_of_another_kind_of_network_is_refused(network, cause):
     with pytest.raises(ValueError, match=cause):
         network.load_state_dict(trained("halfspace").state_dict())
+
+
+def test_prototypes_pass_through_the_saved_backbone(tmp_path):
+    x, y = blobs(n_classes=5)
+    network = build("data prototypes", None, features=nn.Linear(21, 8))
+    network.learn(x[y < 2], y[y < 2])
+    network.save(tmp_path / "net.pt")
+    loaded = GatedLinearNetwork.load(tmp_path / "net.pt", nn.Linear(21, 8))
+    assert torch.equal(loaded.learn(x, y), network.learn(x, y))
+
+
+def test_a_state_with_another_backbone_changes_nothing():
+    network = trained("halfspace", features=nn.Linear(21, 9))
+    before = network.state_dict()
+    with pytest.raises(ValueError, match="features differ"):
+        network.load_state_dict(trained("halfspace", features=nn.Linear(21, 8)).state_dict())
+    assert_same_state(network, before)
+
+
+def test_a_file_holds_only_the_samples_given_and_stays_private(tmp_path):
+    path, everything = tmp_path / "net.pt", blobs(20_000)[0]
+    path.touch(0o600)
+    GatedLinearNetwork(PrototypeGating(4, everything[:10])).save(path)
+    assert path.stat().st_size < 10_000
+    assert sys.platform == "win32" or path.stat().st_mode & 0o777 == 0o600
+
+
+def test_no_flipped_bit_in_the_archives_index_loads_as_another_model(tmp_path):
+    path, network = tmp_path / "net.pt", trained("halfspace", n_classes=None, layers=(1,))
+    network.save(path)
+    whole = path.read_bytes()
+    entry, refused = whole.rindex(b"PK\x01\x02", 0, whole.rindex(b"data/9")), 0
+    for bit in range(8 * 60):
+        damaged = bytearray(whole)
+        damaged[entry + bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        try:
+            assert_same_state(GatedLinearNetwork.load(path), network)
+        except ValueError:
+            refused += 1
+    assert refused > 100

@@ -98,3 +98,13 @@ def test_ctrl_c_in_the_middle_of_a_step(name, moment, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert_is_a_prefix(network, name, x, y)
+
+
+def test_raising_the_limit_goes_on_as_if_there_had_been_none():
+    x, y = blobs(300)
+    network = build("growing", max_memory=trained("growing", 100).nbytes)
+    with pytest.raises(MemoryLimitError):
+        network.learn(x, y)
+    network.max_memory = "1GiB"
+    network.learn(x[network.n_samples_seen :], y[network.n_samples_seen :])
+    assert_same_state(network, trained("growing", 300))

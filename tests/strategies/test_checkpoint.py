@@ -141,6 +141,10 @@ def test_logs_keep_their_rows_and_local_classes_survive(tmp_path):
     first.train(STREAM[0])
     save_checkpoint(first, tmp_path / "run.pt")
     first.train(STREAM[1])  # Lost in the crash, so it must not be listed twice.
+    log = (tmp_path / "training_results.csv").read_text()
+    with pytest.raises(ValueError, match="not of GLN"):
+        load_checkpoint(GLN(), tmp_path / "run.pt")
+    assert (tmp_path / "training_results.csv").read_text() == log
     resumed, _ = load_checkpoint(make(), tmp_path / "run.pt")
     resumed.train(STREAM[1:])
     rows = (tmp_path / "training_results.csv").read_text().splitlines()

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from avalanche_gln.strategies import GLN, GrowPGLN, ProtoGLN
+from avalanche_gln.strategies import GLN, AdaptivePGLN, GrowPGLN, ProtoGLN
 from avalanche_gln.streams import from_tensors, permuted_mnist, split_mnist
 from avalanche_gln.streams._reader import read_tensors
 from tests.adapters import DATA, needs_mnist, silent, stream_accuracy
@@ -29,6 +29,8 @@ def shortened(name):
         ("split", GLN, {}, 0.865),
         ("split", ProtoGLN, {"n_prototypes": 16}, 0.85),
         ("split", GrowPGLN, {"threshold": 6.0, "dropout": 0.7}, 0.915),
+        ("split", AdaptivePGLN, {}, 0.945),
+        ("permuted", AdaptivePGLN, {"max_memory": "16MiB"}, 0.88),
         ("permuted", GLN, {}, 0.74),
         ("permuted", ProtoGLN, {"n_prototypes": 16}, 0.765),
         ("permuted", GrowPGLN, {}, 0.76),

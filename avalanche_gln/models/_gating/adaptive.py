@@ -42,7 +42,7 @@ class AdaptiveGating(Gating):
     _standardize = "none"
     _max_memory = 2**30
     _splits_by_class = False
-    _advice = "use narrower inputs"
+    _advice = "use narrower inputs or fewer classes"
     _design = Design()
 
     def _check_layers(self, layers: tuple[int, ...]) -> None:
@@ -171,6 +171,7 @@ class _AdaptiveLearner(Learner):
             ((self._partners >= NO_NEIGHBOUR) & (self._partners < own_rows)).all(), "it is damaged"
         )
         # A state from a larger budget is merged down to this one.
+        require(self._room(len(self.classes)) >= 2 * self._round_size, "max_memory is too small")
         to_come = self._round_size - len(self._partners)
         room = self._room(len(self.classes) - len(self._partners))
         if to_come <= 0 or len(self._pool) + to_come > room:

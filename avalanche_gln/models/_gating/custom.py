@@ -64,10 +64,16 @@ class _CustomRouter(Router):
     def add_class(self, label: int) -> None:
         self._gates.append(self._draw(label))
 
+    def rehearse(self, batch: Batch, new_classes: list[int]) -> None:
+        self._route(batch, self._gates + [self._draw(label) for label in new_classes])
+
     def route(self, batch: Batch) -> Array:
+        return self._route(batch, self._gates)
+
+    def _route(self, batch: Batch, all_gates: list[Tensor]) -> Array:
         context = torch.tensor(batch.contexts[:, : self.width], device=self._device)
-        regions = np.empty((len(self._gates) * self.per_class, len(batch)), np.int32)
-        for head, gates in enumerate(self._gates):
+        regions = np.empty((len(all_gates) * self.per_class, len(batch)), np.int32)
+        for head, gates in enumerate(all_gates):
             with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
                 found = self._gating.route(gates, context)
             if found.shape != (len(batch), self.per_class) or found.is_floating_point():

@@ -31,7 +31,7 @@ class GrowingGating(Gating):
     dropout: float = 0.5
 
     _standardize = "none"
-    _advice = "raise threshold, prune the model, or use smaller layers"
+    _advice = "prune it, or start again with a higher threshold or smaller layers"
 
     def __post_init__(self) -> None:
         if not (isinstance(self.threshold, str) and self.threshold == "auto"):

@@ -140,10 +140,12 @@ class LabelledPool:
         pairs: dict[int, int] = {}
         taken = {NO_NEIGHBOUR}
         for index in np.argsort(costs, kind="stable")[: min(most, count // 2 + 1)]:
-            pair = int(rows[index]), int(partners[index])
-            if costs[index] <= bound and taken.isdisjoint(pair):
-                pairs[pair[0]] = pair[1]
-                taken.update(pair)
+            source, target = int(rows[index]), int(partners[index])
+            # A merge moves its target and so spoils other costs, unless the two are duplicates.
+            target_is_still = target not in (pairs if costs[index] == 0 else taken)
+            if costs[index] <= bound and source not in taken and target_is_still:
+                pairs[source] = target
+                taken.update((source, target))
         sources, targets = np.array([list(pairs), list(pairs.values())], np.int64)
         self._costs[targets] = self._costs[sources]
         self.merge(sources, targets)

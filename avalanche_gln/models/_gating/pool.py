@@ -149,7 +149,8 @@ class Pool:
             nearest_members(*estimates, batch.contexts, batch.metric, *lists, *outputs)
 
         query.scan(decide, block)
-        distances += query.squares.astype(np.float32)
+        if not batch.metric.size:
+            distances += query.squares.astype(np.float32)
         return distances, query.distance_errors
 
     def state(self) -> State:

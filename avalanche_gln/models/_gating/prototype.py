@@ -45,7 +45,8 @@ class PrototypeGating(Gating):
                     f"samples, not shape {list(samples.shape)}."
                 )
             as_rows("prototypes", samples)
-            object.__setattr__(self, "prototypes", samples)
+            # A view would follow later changes, and carry all of its base into a saved file.
+            object.__setattr__(self, "prototypes", samples.to("cpu", copy=True))
 
     def _examples(self) -> Tensor | None:
         return self.prototypes
