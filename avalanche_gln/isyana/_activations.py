@@ -18,7 +18,7 @@ _ACTIVATIONS = frozenset(
         *("relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "celu", "selu", "gelu", "silu"),
         *("mish", "softplus", "softsign", "sigmoid", "log_sigmoid", "tanh", "threshold", "clamp"),
         *("hardtanh", "hardsigmoid", "hardswish", "hardshrink", "softshrink", "tanhshrink"),
-        "clamp_min",
+        *("clamp_min", "maximum"),
     }
 )
 # These may stand between a layer and its activation, and leave each neuron in its place.
@@ -33,6 +33,7 @@ _TRANSPARENT = frozenset(
 _QUERIES = frozenset(
     {"get", "dim", "ndimension", "size", "numel", "stride", "len", "repr", "format"}
     | {"is_contiguous", "is_floating_point", "is_complex", "register_hook", "retain_grad"}
+    | {"zeros_like", "ones_like", "full_like", "rand_like", "randn_like", "new_zeros"}
 )
 
 
@@ -57,12 +58,20 @@ class Follower:
             return
         self._marked.append(tensor)
 
+    def redirect(self, tensor: Tensor, replacement: Tensor) -> None:
+        """Have later uses of ``tensor``, such as after an in-place activation, get the other."""
+        if type(tensor) is Tensor and replacement is not tensor:
+            tensor.__class__ = _Marked
+            vars(tensor).update(listeners=[], replacement=replacement)
+            self._marked.append(tensor)
+
     def finish(self) -> None:
-        """Hand over the tensors that nothing has used."""
+        """Take the marks off, and hand over the tensors that nothing has used."""
         marked, self._marked = self._marked, []
         for tensor in marked:
             if isinstance(tensor, _Marked):
-                _notify(_unmark(tensor), tensor)
+                for _, listener in _unmark(tensor):
+                    listener(tensor)
 
 
 _Listeners = list[tuple[Follower, Listener]]
@@ -70,6 +79,7 @@ _Listeners = list[tuple[Follower, Listener]]
 
 class _Marked(Tensor):
     listeners: _Listeners
+    replacement: Tensor | None = None
 
     @classmethod
     def __torch_function__(
@@ -77,6 +87,8 @@ class _Marked(Tensor):
     ) -> Any:
         kwargs = kwargs or {}
         found = {id(tensor): tensor for tensor in _marked_in((args, kwargs))}
+        if swaps := {key: t.replacement for key, t in found.items() if t.replacement is not None}:
+            return func(*_swap(args, swaps), **_swap(kwargs, swaps))
         marks = [(tensor, _unmark(tensor)) for tensor in found.values()]
         name = getattr(func, "__name__", "").strip("_")
         if name not in _ACTIVATIONS and name not in _TRANSPARENT and name not in _QUERIES:
@@ -105,16 +117,18 @@ def _mark(listeners: _Listeners, tensor: Tensor) -> None:
 
 def _unmark(tensor: Tensor) -> _Listeners:
     tensor.__class__ = Tensor
+    vars(tensor).pop("replacement", None)
     return vars(tensor).pop("listeners")
 
 
 def _notify(listeners: _Listeners, tensor: Tensor) -> Tensor:
-    for _, listener in listeners:
-        tensor = listener(tensor)
+    for follower, listener in listeners:
+        original, tensor = tensor, listener(tensor)
+        follower.redirect(original, tensor)
     return tensor
 
 
-def _marked_in(value: Any) -> Iterator[Tensor]:
+def _marked_in(value: Any) -> Iterator[_Marked]:
     if isinstance(value, _Marked):
         yield value
     elif isinstance(value, list | tuple | dict):

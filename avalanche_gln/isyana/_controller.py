@@ -29,7 +29,7 @@ class RateController:
             rely on.
         a: the overall scale. The paper's setting is SGD at 0.01 with ``a=100``.
         b: how strongly relevance counts. None is the rule's default.
-        c: the published rule's offset.
+        c: the published rule's offset; the protective rule has none.
         similarity: whether to measure task similarity (TT) with an autoencoder. None is on for
             the published rule and off for the protective one.
         layers: the hidden layers, as names or modules. None finds them.
@@ -71,7 +71,11 @@ class RateController:
 
     @property
     def factors(self) -> dict[str, Tensor]:
-        """Each hidden layer's ``[neurons]`` factors as they stand; empty before the first batch."""
+        """Each hidden layer's ``[neurons]`` factors; empty before the first batch.
+
+        Between experiences they are those of the last step, except that the protective rule
+        without similarity already knows the next experience's.
+        """
         return self._memory.factors(self._widths)
 
     @property
@@ -164,7 +168,7 @@ class RateController:
     def end_experience(self) -> None:
         """Freeze the current classes as old ones. Does nothing if no batch was observed."""
         self.release()
-        self._memory.freeze()
+        self._memory.freeze(self._widths)
         self._layers.stale = True  # The next experience may bring new layers.
 
     def state_dict(self) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class Memory:
         self.old_relevance: dict[str, Tensor] = {}  # [old classes, neurons], as the rule stores it.
         self.autoencoder: Autoencoder | None = None
         self.gaussians = ClassGaussians()
+        self.last_factors: dict[str, Tensor] = {}
         self._old_totals: dict[str, Tensor] = {}
 
     def update(self, x: Tensor, y: Tensor, logits: Tensor, activations: dict[str, Tensor]) -> None:
@@ -57,10 +58,13 @@ class Memory:
                 moments = self.moments[name] = Moments.empty(values.shape[1], logits.shape[1])
             moments.update(values, logits.to(values.device))
 
-    def freeze(self) -> None:
+    def freeze(self, widths: dict[str, int]) -> None:
         """Make the current classes old."""
         if not self.labels:
             return
+        if self.rule.uses_current_classes or self.rule.similarity:
+            # These factors are undefined until the next classes arrive, so the last ones stand.
+            self.last_factors = self.factors(widths)
         for name in {**self.old_relevance, **self.moments}:
             if name in self.moments:
                 new = self.rule.stored(self.moments[name].relevance(self.labels))
@@ -76,6 +80,8 @@ class Memory:
 
     def factors(self, widths: dict[str, int]) -> dict[str, Tensor]:
         """The ``[neurons]`` factors of the layers with these names and widths."""
+        if not self.labels and widths == {name: len(f) for name, f in self.last_factors.items()}:
+            return {name: values.clone() for name, values in self.last_factors.items()}
         if self.old_relevance and not self._old_totals:
             # Without similarity this holds for the whole experience, however many came before.
             if self.rule.similarity:
@@ -107,6 +113,7 @@ class Memory:
                 "old_relevance": self.old_relevance,
                 "autoencoder": None if self.autoencoder is None else vars(self.autoencoder),
                 "gaussians": {k: torch.from_numpy(v) for k, v in vars(self.gaussians).items()},
+                "last_factors": self.last_factors,
                 "seed": self.seed,
             }
         )
@@ -118,7 +125,7 @@ class Memory:
         self = cls(rule, state["seed"])
         self.labels, self.sizes = state["labels"], state["sizes"]
         self.moments = {name: Moments(**values) for name, values in state["moments"].items()}
-        self.old_relevance = state["old_relevance"]
+        self.old_relevance, self.last_factors = state["old_relevance"], state["last_factors"]
         if state["autoencoder"] is not None:
             self.autoencoder = Autoencoder(**state["autoencoder"])
         arrays = {key: value.numpy(force=True) for key, value in state["gaussians"].items()}

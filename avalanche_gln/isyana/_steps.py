@@ -71,7 +71,8 @@ class StepScaler:
 
 def _plain_sgd_group(optimizer: Optimizer | None, weight: Tensor) -> dict[str, Any] | None:
     """The weight's parameter group, if its step is exactly ``-lr * gradient``."""
-    if type(optimizer) is SGD:
+    # A hook that is there already, such as a second rate plugin's, may change the step.
+    if type(optimizer) is SGD and not getattr(optimizer, "_optimizer_step_post_hooks", True):
         for group in optimizer.param_groups:
             if any(parameter is weight for parameter in group["params"]):
                 extras = ("momentum", "weight_decay", "maximize", "fused")

@@ -10,12 +10,18 @@ from torch import Tensor, nn
 
 from avalanche_gln.isyana import RateController
 from avalanche_gln.isyana._layers import LayerList
-from avalanche_gln.strategies._experiences import batch_tasks, ends_task, own_values, starts_task
+from avalanche_gln.strategies._experiences import (
+    OrdinaryStepPlugin,
+    batch_tasks,
+    ends_task,
+    own_values,
+    starts_task,
+)
 from avalanche_gln.strategies._isyana_logging import log_factors, log_similarity
 
 
-class ISYANAPlugin(SupervisedPlugin):
-    """Gives each hidden neuron its own learning rate, in any gradient-based strategy.
+class ISYANAPlugin(OrdinaryStepPlugin):
+    """Gives each hidden neuron its own learning rate, in any strategy that steps an optimizer.
 
     ``rule``, ``a``, ``b``, ``c``, ``similarity``, ``layers`` and ``seed`` are those of
     :class:`avalanche_gln.isyana.RateController`, which is kept as ``controller``. With a

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from avalanche.core import SupervisedPlugin
-
 from avalanche_gln.isyana._hooks import OnePass
 from avalanche_gln.isyana._layers import HiddenLayers, LayerList
 from avalanche_gln.isyana._rules import checked_number, checked_scale
 from avalanche_gln.isyana._steps import StepScaler
-from avalanche_gln.strategies._experiences import starts_task
+from avalanche_gln.strategies._experiences import OrdinaryStepPlugin, starts_task
 
 
-class _UniformRatePlugin(SupervisedPlugin):
+class _UniformRatePlugin(OrdinaryStepPlugin):
     def __init__(self, a: float, layers: LayerList | None) -> None:
         super().__init__()
         self.a = checked_scale(a)

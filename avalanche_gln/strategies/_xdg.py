@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from avalanche.core import SupervisedPlugin
 from torch import Tensor, nn
 
 from avalanche_gln.isyana._hooks import OnePass
 from avalanche_gln.isyana._layers import HiddenLayers, Layer, LayerList
 from avalanche_gln.isyana._rules import checked_number, checked_seed
-from avalanche_gln.strategies._experiences import batch_tasks, own_values, starts_task
+from avalanche_gln.strategies._experiences import (
+    OrdinaryStepPlugin,
+    batch_tasks,
+    own_values,
+    starts_task,
+)
 
 
-class XdGPlugin(SupervisedPlugin):
+class XdGPlugin(OrdinaryStepPlugin):
     """Silences a fixed random share of each hidden layer's neurons, a different one per task.
 
     It needs task labels, in training and in evaluation. The gates act in the strategy's own

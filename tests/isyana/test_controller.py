@@ -50,6 +50,10 @@ def test_factors_follow_the_rules_as_written(rule, similarity):
     assert max(expected) - min(expected) > 0.05
     assert controller.factors["0"].tolist() == pytest.approx(expected, rel=1e-3)
     assert controller.n_experiences == 2
+    last = controller.factors
+    controller.end_experience()
+    known_in_advance = rule == "protective" and not similarity
+    assert torch.equal(controller.factors["0"], last["0"]) != known_in_advance
     assert (controller.state_dict()["autoencoder"] is not None) == similarity
     assert (controller.task_similarity is not None) == similarity
 
@@ -119,12 +123,14 @@ def test_one_logit_stands_for_two_classes():
 
 def test_autocast_leaves_the_statistics_in_float32():
     model, (x, y) = mlp(), next(batches(0, size=60))
-    plain, mixed = RateController("protective"), RateController("protective", similarity=True)
+    plain, mixed = (RateController("protective", similarity=True) for _ in range(2))
     look(plain, model, x, y)
     plain.end_experience()
+    look(plain, model, x + 5, y)
     with torch.autocast("cpu"):
         look(mixed, model, x, y)
         mixed.end_experience()
+        look(mixed, model, x + 5, y)
         assert mixed.factors["0"].dtype == torch.float32
     assert all(tensor.dtype != torch.bfloat16 for tensor in tensors_in(mixed.state_dict()))
     torch.testing.assert_close(mixed.factors, plain.factors, atol=0.02, rtol=0)

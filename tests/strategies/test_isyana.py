@@ -8,7 +8,7 @@ from avalanche.core import SupervisedPlugin
 from avalanche.evaluation.metrics import accuracy_metrics
 from avalanche.logging import TensorboardLogger
 from avalanche.models import MTSimpleCNN, SimpleMLP, SlimResNet18
-from avalanche.training import Naive
+from avalanche.training import MER, Naive
 from avalanche.training import plugins as theirs
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
@@ -18,6 +18,7 @@ from avalanche_gln.isyana import RateController
 from avalanche_gln.strategies import (
     ConstantRatePlugin,
     FallingRatePlugin,
+    SIPlugin,
     XdGPlugin,
     load_checkpoint,
     save_checkpoint,
@@ -33,7 +34,7 @@ PARTNERS = {
     "alone": list,
     "replay": lambda: [theirs.ReplayPlugin(40)],
     "ewc": lambda: [theirs.EWCPlugin(1.0)],
-    "si": lambda: [theirs.SynapticIntelligencePlugin(1.0)],
+    "si": lambda: [SIPlugin(100.0)],
     "lwf": lambda: [theirs.LwFPlugin()],
     "agem": lambda: [theirs.AGEMPlugin(20, 20)],
 }
@@ -227,6 +228,14 @@ def test_mistakes_are_reported_before_any_step():
     with pytest.raises(ValueError, match="no hidden layer"):
         trained(ISYANA(model=model, optimizer=torch.optim.SGD(model.parameters(), 1)), "domain")
     assert_identical(dict(model.state_dict()), dict(before))
+
+
+@pytest.mark.parametrize("plugin", [ISYANAPlugin, FallingRatePlugin, XdGPlugin])
+def test_a_meta_learner_is_refused_untouched(plugin):
+    strategy = make_strategy("single", [plugin()], MER)
+    with pytest.raises(ValueError, match=f"{plugin.__name__} would do nothing in MER"):
+        trained(strategy, "domain")
+    assert_same_weights(strategy, make_strategy("single", []))
 
 
 def test_the_protective_rule_forgets_less_of_real_mnist(data_root):

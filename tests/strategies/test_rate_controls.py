@@ -33,6 +33,15 @@ def test_a_control_equals_a_parameter_group_for_the_hidden_weights(make, factors
     assert is_clean(controlled.model)
 
 
+def test_two_plugins_multiply():
+    pair, single = [ConstantRatePlugin(3), ConstantRatePlugin(0.1)], [ConstantRatePlugin(0.3)]
+    runs = []
+    for plugins in (pair, single):
+        runs.append(make_strategy("single", plugins))
+        runs[-1].train(digits().train_stream[0], pin_memory=False)
+    assert_same_weights(*runs, 1e-6)
+
+
 @pytest.mark.parametrize("arguments", [{"a": 0}, {"a": float("nan")}, {"power": -1}])
 def test_senseless_arguments_are_named(arguments):
     with pytest.raises(ValueError, match=f"^{next(iter(arguments))} must"):

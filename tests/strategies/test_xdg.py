@@ -66,6 +66,21 @@ def test_channels_are_gated_after_their_norm_which_the_survey_leaves_alone():
     assert active_in_evaluation(strategy, 0).sum() == 5
 
 
+@pytest.mark.parametrize(
+    "activate",
+    [
+        lambda h: (h.sigmoid_(), nn.functional.dropout(h, 0.0))[1],  # In place, not reassigned.
+        lambda h: torch.maximum(h, torch.full_like(h, 0.1)),
+        lambda h: h.square() + h * h,  # Unknown, and used more than once.
+    ],
+)
+def test_gates_hold_however_the_model_activates(activate):
+    strategy = make_strategy("single", [XdGPlugin(0.7)])
+    strategy.model.features[4].forward = activate
+    strategy.train(digits("task").train_stream[0], pin_memory=False)
+    assert active_in_evaluation(strategy, 0).sum() == 3
+
+
 def test_it_combines_with_isyana_in_either_order():
     plugins, runs = [XdGPlugin(0.5), ISYANAPlugin()], []
     for order in (1, -1):
