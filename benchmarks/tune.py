@@ -112,7 +112,7 @@ def score(method, candidates, name, benchmark, seeds, jobs):
     rows = [Method(method, label=str(one), **fixed | one) for one in candidates]
     scores = []
     for row in compare(rows, benchmark, seeds=seeds, jobs=jobs, progress=False).methods:
-        broken = any(run.error or "diverged" in " ".join(run.warnings) for run in row.runs)
+        broken = any(run.error or run.diverged for run in row.runs)
         scores.append(-1 if broken else row.mean("acc"))
         print(f"  {method} {row.label}: {'broke' if broken else f'{scores[-1]:.2%}'}", flush=True)
     return scores

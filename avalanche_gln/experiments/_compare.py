@@ -88,11 +88,13 @@ def compare(
         recipe = _data.Recipe.of(benchmark, scenario=scenario, root=root, validation=validation)
         context, data = recipe.build()
         scenario, versions = context.scenario, _job.versions()
+        # A user's function gets no built-in benchmark's settings by sharing its name.
+        known_as = recipe.source if isinstance(recipe.source, str) else ""
         rows, labels = [], {}
         done: dict[str, Run] = {}
         pending: dict[str, Job] = {}
         for method in wanted:
-            row, code = _plan.describe(method, recipe.name, scenario)
+            row, code = _plan.describe(method, known_as, scenario)
             shared = (method.source, row.params, code, recipe, scenario, data)
             own = [_job.Job(*shared, seed, device, int(threads), versions) for seed in seeds]
             rows.append((row, [job.key for job in own]))
@@ -123,9 +125,16 @@ def compare(
             done[run.key] = run
             bar.update()
 
-    configuration = {"benchmark": recipe.title, "scenario": scenario, "data": data}
-    configuration |= {"n_experiences": context.n_experiences, "validation": float(validation)}
-    configuration |= {"seeds": seeds, "device": device, "threads": int(threads)}
+    configuration = {
+        "benchmark": recipe.title,
+        "scenario": scenario,
+        "n_experiences": context.n_experiences,
+        "validation": float(validation),
+        "data": data,
+        "seeds": seeds,
+        "device": device,
+        "threads": int(threads),
+    }
     filled = [replace(row, runs=[done[key] for key in keys]) for row, keys in rows]
     comparison = Comparison(configuration, dict(versions), filled)
     if store:

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ class Recipe:
                 return context, _fingerprint(context.benchmark)
         except ConfigurationError:
             raise
-        except (OSError, TypeError, ValueError) as error:
+        except Exception as error:
             raise ConfigurationError(f"Cannot build {self.title}: {error}") from error
 
     def _benchmark(self) -> Any:
@@ -141,9 +141,9 @@ def _spread(dataset: Any, count: int) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.stack([s[0] for s in samples]), torch.tensor([int(s[1]) for s in samples])
 
 
-def miniature(context: Context) -> Context:
+def miniature(context: Context) -> streams.Benchmark:
     """The first two experiences, cut down to a few samples: enough to try a method on."""
     first = [context.benchmark.train_stream[i] for i in range(min(context.n_experiences, 2))]
     pairs = [_spread(experience.dataset, _REHEARSAL_SAMPLES) for experience in first]
     scenario: Any = context.scenario
-    return replace(context, benchmark=streams.from_tensors(pairs, pairs, scenario))
+    return streams.from_tensors(pairs, pairs, scenario)

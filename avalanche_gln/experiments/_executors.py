@@ -54,7 +54,7 @@ def connected(address: str) -> Iterator[Any]:
         from distributed import Client
     except ImportError as error:
         raise ConfigurationError(
-            "A scheduler needs Dask: pip install 'avalanche-gln[dask]'."
+            "A scheduler needs Dask: in a clone of this project, run pip install '.[dask]'."
         ) from error
     try:
         client = Client(address, set_as_default=False)

@@ -87,11 +87,13 @@ def replay(context: Context, mem_size: int, **common: Any) -> Any:
     return training.Replay(mem_size=mem_size, **_common(context, **common))
 
 
-def isyana(
-    context: Context, rule: str, a: float, b: float, c: float, similarity: bool, **common: Any
-) -> Any:
-    plugin = strategies.ISYANAPlugin(rule, a=a, b=b, c=c, similarity=similarity, seed=context.seed)
-    return naive(context, plugin, **common)
+def isyana(context: Context, rule: str = "published", **params: Any) -> Any:
+    own = {name: params.pop(name) for name in ("a", "b", "c", "similarity")}
+    return naive(context, strategies.ISYANAPlugin(rule, **own, seed=context.seed), **params)
+
+
+def protective_isyana(context: Context, **params: Any) -> Any:
+    return isyana(context, "protective", **params)
 
 
 def constant_rate(context: Context, a: float, **common: Any) -> Any:

@@ -20,9 +20,9 @@ from avalanche_gln.experiments._context import Context
 from avalanche_gln.experiments._data import Recipe, miniature
 from avalanche_gln.experiments._isolation import isolated
 from avalanche_gln.experiments._registry import METHODS
-from avalanche_gln.experiments._results import Run
+from avalanche_gln.experiments._results import DIVERGED, Run
 from avalanche_gln.experiments._state_size import state_bytes
-from avalanche_gln.experiments._user_code import load_function
+from avalanche_gln.experiments._user_code import load_function, package_digest
 from avalanche_gln.strategies import AccuracyMatrixPlugin
 
 _LIBRARIES = ("avalanche-lib", "torch", "torchvision", "torchmetrics", "numpy", "numba")
@@ -62,7 +62,7 @@ class Job:
         """A digest of everything that can change the result, and of nothing else."""
         name = self.source if isinstance(self.source, str) else None
         identity = [name, self.params, self.code, self.seed, self.device, self.threads]
-        identity += [self.recipe.title, self.scenario, self.data, self.versions]
+        identity += [self.recipe.title, self.scenario, self.data, self.versions, package_digest()]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -74,7 +74,7 @@ def execute(job: Job, context: Context | None = None, step: Callable[[], Any] = 
             rehearse(job, context)
         with isolated(job.seed, job.threads), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default")
-            run = _train(job, context, step)
+            run = _train(job, context, context.benchmark, step)
     except (Exception, SystemExit):
         return Run(job.seed, job.key, error=traceback.format_exc())
     notable = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
@@ -91,7 +91,7 @@ def rehearse(job: Job, context: Context) -> None:
     if job.built_in and key not in _rehearsed:
         # Recorded and dropped, because Avalanche overrides filters for its deprecations.
         with isolated(0, job.threads), warnings.catch_warnings(record=True, action="ignore"):
-            _train(job, miniature(context), int)
+            _train(job, context, miniature(context), int)
         _rehearsed.add(key)
 
 
@@ -108,8 +108,7 @@ def _rebuild(job: Job) -> Context:
     return _built[job.data + job.scenario]
 
 
-def _train(job: Job, context: Context, step: Callable[[], Any]) -> Run:
-    benchmark = context.benchmark
+def _train(job: Job, context: Context, benchmark: Any, step: Callable[[], Any]) -> Run:
     strategy = _strategy(job, replace(context, seed=job.seed, device=job.device))
     recorder = AccuracyMatrixPlugin(benchmark.test_stream.name)
     strategy.plugins.insert(0, recorder)
@@ -125,11 +124,11 @@ def _train(job: Job, context: Context, step: Callable[[], Any]) -> Run:
         strategy.eval(benchmark.test_stream)
         sizes.setdefault("bytes", []).append(state_bytes(strategy))
         for name, attribute in _SIZES.items():
-            if hasattr(strategy.model, attribute):
+            if isinstance(getattr(strategy.model, attribute, None), int):
                 sizes.setdefault(name, []).append(getattr(strategy.model, attribute))
         step()
     if not all(weight.isfinite().all() for weight in strategy.model.parameters()):
-        warnings.warn("Training diverged: the weights are no longer finite.", stacklevel=1)
+        warnings.warn(DIVERGED, stacklevel=1)
     result = recorder.compute()
     if result["matrix"].isnan().any() or result["untrained"].isnan().any():
         raise RuntimeError("The strategy's eval skipped experiences, or its plugins' hooks.")

@@ -26,6 +26,9 @@ def describe(method: Method, benchmark: str, scenario: str) -> tuple[MethodResul
         name = source if isinstance(source, str) else getattr(source, "__name__", "custom")
         check_arguments(name, function, None, **method.params)
         traits = {trait: getattr(function, trait, None) for trait in _TRAITS}
+        for trait, value in traits.items():
+            if not isinstance(value, bool | None):
+                raise ConfigurationError(f"{name}.{trait} must be True or False, not {value!r}.")
         row = MethodResult(method.label, name, method.params, "custom", **traits, runs=[])
         return row, code_digest(source)
     entry = METHODS[source]

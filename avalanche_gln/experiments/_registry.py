@@ -46,7 +46,7 @@ def _gated(builder: str, keeps_samples: bool = False, **defaults: Any) -> Entry:
 
 
 def _mlp(builder: str, own: dict[str, Any] | None = None, **traits: Any) -> Entry:
-    shared = {"hidden": [256, 256], "optimizer": "sgd", "lr": 0.03, "epochs": 1, "batch_size": 128}
+    shared = {"hidden": [256, 256], "optimizer": "sgd", "lr": 0.1, "epochs": 1, "batch_size": 128}
     return Entry(f"_gradient:{builder}", shared | (own or {}), gradient=True, **traits)
 
 
@@ -57,13 +57,13 @@ METHODS = {
     "protogln": _gated("protogln", n_prototypes=64, prototypes="random"),
     "growpgln": _gated("growpgln", True, threshold="auto", dropout=0.5, prune=False),
     "adaptivepgln": _gated("adaptivepgln", True, max_memory="1GiB"),
-    "isyana": _mlp("isyana", _ISYANA | {"rule": "published"}),
-    "isyana-protective": _mlp("isyana", _ISYANA | {"rule": "protective"}),
+    "isyana": _mlp("isyana", _ISYANA),
+    "isyana-protective": _mlp("protective_isyana", _ISYANA),
     "constant-rate": _mlp("constant_rate", {"lr": 0.01, "a": 10.0}),
     "falling-rate": _mlp("falling_rate", {"lr": 0.01, "a": 10.0, "power": 1.0}),
     "xdg": _mlp(
         "xdg",
-        {"lr": 0.1, "gated_fraction": 0.8},
+        {"gated_fraction": 0.8},
         scenarios=("task",),
         limit="it chooses its gates by task id",
     ),
@@ -81,8 +81,8 @@ METHODS = {
         limit="Avalanche's version cannot label generated samples for several heads",
     ),
     "cumulative": _mlp("cumulative", keeps_samples=True),
-    "slda": Entry("_one_pass:slda", {"shrinkage": 0.01}),
-    "randumb": Entry("_one_pass:randumb", {"n_features": 2000, "width": 0.7, "shrinkage": 0.01}),
+    "slda": Entry("_one_pass:slda", {"shrinkage": 0.1}),
+    "randumb": Entry("_one_pass:randumb", {"n_features": 2000, "width": 0.7, "shrinkage": 0.001}),
 }
 
 DEFAULT_METHODS = (

@@ -10,6 +10,7 @@ from typing import Any
 
 FORMAT = "avalanche-gln comparison"
 FORMAT_VERSION = 1
+DIVERGED = "Training diverged: the weights are no longer finite."
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Run:
     machine: str = ""
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the weights ended as NaN or infinity. Such a run still counts in the means."""
+        return DIVERGED in self.warnings
 
     def figures(self, n_trained: int | None = None) -> dict[str, float]:
         """``acc``, ``a``, ``bwt``, ``fwt``, ``seconds``, ``cpu_seconds`` and ``bytes``.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from avalanche_gln.experiments._names import unknown
-from avalanche_gln.experiments._registry import METHODS, SCENARIOS
+from avalanche_gln.experiments._registry import METHODS
 from avalanche_gln.experiments._tuned import TUNED
 
 #: Network, schedule and buffer: the same for every method on a benchmark, and never tuned.
@@ -29,6 +29,9 @@ THESIS: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
     },
 }
 
+#: The benchmarks for which Mao et al. (2021) give ISYANA's scale.
+_ISYANAS = ("split-mnist", "permuted-mnist", "rotated-mnist", "omniglot")
+
 
 def resolve(
     name: str, benchmark: str, scenario: str, given: dict[str, Any]
@@ -48,10 +51,5 @@ def _chosen(name: str, benchmark: str, scenario: str) -> tuple[dict[str, Any], s
     for origin, table in (("thesis", THESIS), ("tuned", TUNED)):
         if name in table.get((benchmark, scenario), {}):
             return table[benchmark, scenario][name], origin
-    # Values from the nearest tuned case are a better guess than none.
-    like = "permuted-mnist" if benchmark == "rotated-mnist" else benchmark
-    for other in (like, "split-mnist"):
-        for case in (scenario, *SCENARIOS):
-            if name in TUNED.get((other, case), {}):
-                return TUNED[other, case][name], "untuned"
-    return {}, "untuned"
+    # Nothing is borrowed from another case: the rate that wins one can be at chance in the next.
+    return ({"a": 100.0} if name == "isyana" and benchmark in _ISYANAS else {}), "untuned"

@@ -71,7 +71,13 @@ def _row(method: MethodResult) -> list[str]:
         ]
     traits = [_ANSWERS[getattr(method, trait)] for trait in _TRAITS]
     seeds = str(asked) if finished == asked else f"{finished} of {asked}"
+    if diverged := _n_diverged(method):
+        seeds += f" ({diverged} diverged)"
     return [method.label, *figures, *traits, method.settings, seeds]
+
+
+def _n_diverged(method: MethodResult) -> int:
+    return sum(run.diverged for run in method.runs)
 
 
 def _percent(fraction: float) -> str:
@@ -127,7 +133,7 @@ def _csv(comparison: Comparison) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [name + suffix for name in _FIGURES for suffix in ("", "_std")]
-    writer.writerow(["method", *columns, *_TRAITS, "settings", "finished", "failed"])
+    writer.writerow(["method", *columns, *_TRAITS, "settings", "finished", "failed", "diverged"])
     for method in comparison.methods:
         # A spreadsheet runs a cell that starts like a formula.
         label = "'" + method.label if method.label[0] in "=+-@" else method.label
@@ -135,7 +141,7 @@ def _csv(comparison: Comparison) -> str:
         traits = [getattr(method, trait) for trait in _TRAITS]
         counts = [len(method.finished), len(method.runs) - len(method.finished)]
         figures = [None if math.isnan(value) else value for value in values]
-        writer.writerow([label, *figures, *traits, method.settings, *counts])
+        writer.writerow([label, *figures, *traits, method.settings, *counts, _n_diverged(method)])
     return text.getvalue()
 
 

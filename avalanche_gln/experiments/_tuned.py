@@ -25,6 +25,9 @@ TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
     },
     ("permuted-mnist", "domain"): {
         "ewc": {"lr": 0.2, "ewc_lambda": 100.0},
+        "lwf": {"lr": 0.2, "alpha": 1.0},
+        "replay": {"lr": 0.4},
+        "si": {"lr": 0.2, "si_lambda": 100.0},
     },
     ("split-mnist", "class"): {
         "randumb": {"width": 0.7, "shrinkage": 0.001},

@@ -2,9 +2,12 @@
 
 import hashlib
 import inspect
+import json
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from avalanche_gln.experiments._names import ConfigurationError, unknown
@@ -43,11 +46,12 @@ def check_arguments(name: str, function: Callable[..., Any], *args: Any, **kwarg
 
 
 def code_digest(source: str | Callable[..., Any]) -> str:
-    """Changes when the function's file is edited, or a function object captures other values."""
+    """Changes with the function's file, its loaded code, and the values that it refers to."""
     import dill
 
     digest = hashlib.sha256()
     function = load_function(source)
+    digest.update(repr(_loaded(function, set())).encode())
     modules = [inspect.getmodule(getattr(function, "func", function))]
     if isinstance(source, str):
         modules.append(import_module(source.partition(":")[0]))
@@ -62,3 +66,34 @@ def code_digest(source: str | Callable[..., Any]) -> str:
         if (file := getattr(module, "__file__", None)) and Path(file).is_file():
             digest.update(Path(file).read_bytes())
     return digest.hexdigest()
+
+
+def _loaded(value: Any, seen: set[int]) -> Any:
+    """What will really run, which in a notebook need not be what the file says."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, [_loaded(item, seen) for item in value.co_consts]
+    if inspect.isfunction(value) and id(value) not in seen:
+        seen.add(id(value))
+        named = [value.__globals__.get(name) for name in sorted(_names(value.__code__))]
+        # Libraries' functions are left to their versions.
+        own = [
+            v for v in named if not callable(v) or getattr(v, "__module__", "") == value.__module__
+        ]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *own]
+        return [_loaded(part, seen) for part in parts]
+    try:
+        return json.dumps(value, default=lambda _: None)
+    except (TypeError, ValueError):
+        return None
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(item) for item in code.co_consts if isinstance(item, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+@cache
+def package_digest() -> str:
+    """Of this package's source, which changes between releases without a new version number."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -48,7 +48,7 @@ class AccuracyMatrix(Metric):
             raise ValueError(
                 f"n_experiences must be a whole number, 1 or more, not {n_experiences!r}."
             )
-        self.n_experiences = int(n_experiences)
+        self.n_experiences: int = int(n_experiences)
         for name in ("correct", "total"):
             counts = torch.zeros(n_experiences + 1, n_experiences, dtype=torch.int64)
             self.add_state(name, counts, dist_reduce_fx="sum")

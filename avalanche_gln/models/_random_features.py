@@ -54,7 +54,7 @@ class RandomFeatureClassifier(nn.Module):
         self,
         n_features: int = 2000,
         width: float = 0.7,
-        shrinkage: float = 0.01,
+        shrinkage: float = 0.001,
         *,
         seed: int | None = None,
     ) -> None:

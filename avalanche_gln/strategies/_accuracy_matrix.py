@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from avalanche.core import SupervisedPlugin
 from avalanche.evaluation.metric_results import AlternativeValues, MetricValue, TensorImage
+from avalanche.training import JointTraining
 
 from avalanche_gln.metrics import AccuracyMatrix
 
@@ -17,7 +18,8 @@ class AccuracyMatrixPlugin(SupervisedPlugin):
     It runs no evaluation itself. Evaluate after each experience (for FWT the whole stream, and
     also before the first): call ``eval``, or train with ``eval_every=0`` and ``eval_streams``. A
     later evaluation at the same experience replaces an earlier one. The parts of an online
-    stream count as the experience that they came from.
+    stream count as the experience that they came from. Training the experiences out of their
+    order raises a ValueError.
 
     After each evaluation the strategy's loggers get ``AccuracyMatrix/ACC``, ``/A``, ``/BWT`` and
     ``/FWT``, each once it is defined, and after the last experience ``/HeatMap``.
@@ -46,6 +48,9 @@ class AccuracyMatrixPlugin(SupervisedPlugin):
         return self.metric.compute()
 
     def before_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(strategy, JointTraining):  # It fires this hook once, for all experiences.
+            self._n_trained = len(list(strategy._experiences))
+            return
         number = _whole(strategy.experience).current_experience
         if number not in (self._n_trained - 1, self._n_trained):
             raise ValueError(

@@ -18,7 +18,7 @@ class RandomFeatureLDA(GLNStrategy):
         self,
         n_features: int = 2000,
         width: float = 0.7,
-        shrinkage: float = 0.01,
+        shrinkage: float = 0.001,
         *,
         seed: int | None = None,
         **options: Any,

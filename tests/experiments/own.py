@@ -60,6 +60,11 @@ def method(context, lr=0.3, mishap=None, once=None, seed=1):
 
 
 method.keeps_samples = False
+RATE = 0.1
+
+
+def at_the_global_rate(context):
+    return method(context, RATE)
 
 
 def measurements(row):

@@ -69,7 +69,7 @@ def test_every_method_learns_in_every_scenario_that_it_accepts(scenario):
 
 
 def test_looking_at_future_tasks_is_declared():
-    methods = ["protogln(prototypes=data, n_prototypes=4)", "gln(standardize=offline)", "gln", OWN]
+    methods = ["protogln(prototypes=data, n_prototypes=65)", "gln(standardize=offline)", "gln", OWN]
     traits = [(row.sees_future, row.keeps_samples) for row in compare(methods, BLOBS).methods]
     assert traits == [(True, True), (True, False), (False, False), (None, False)]
 
@@ -100,9 +100,9 @@ def test_validation_data_replaces_the_test_data():
 
 
 def test_divergence_is_reported():
-    (row,) = compare("naive(lr=1e30)").methods
-    assert row.mean("acc") == 0
-    assert "diverged" in row.runs[0].warnings[0]
+    result = compare("naive(lr=1e30)")
+    assert result.methods[0].mean("acc") == 0
+    assert "1 (1 diverged)" in result.table("latex")
 
 
 def test_the_shipped_settings_are_known_ones_and_say_where_they_come_from():
@@ -188,6 +188,13 @@ class TestSweeps:
             )
             compare("edited:method", BLOBS, out=tmp_path)
         assert len(executed) == 2
+
+    def test_a_changed_global_or_package_runs_it_again(self, executed, tmp_path, monkeypatch):
+        for rate, source in [(0.1, "old"), (0.1, "old"), (0.2, "old"), (0.2, "new")]:
+            monkeypatch.setattr(own, "RATE", rate)
+            monkeypatch.setattr(_job, "package_digest", source.upper)
+            compare(own.at_the_global_rate, BLOBS, out=tmp_path)
+        assert len(executed) == 3
 
     def test_a_failed_run_loses_no_other_and_is_tried_again(self, executed, tmp_path):
         flaky = Method(OWN, label="flaky", mishap="error", once=str(tmp_path / "struck"))

@@ -4,7 +4,7 @@ from avalanche.benchmarks.scenarios import split_online_stream
 from avalanche.evaluation.metrics import accuracy_metrics, bwt_metrics, forward_transfer_metrics
 from avalanche.logging import CSVLogger, InteractiveLogger, TensorboardLogger
 from avalanche.models import SimpleMLP
-from avalanche.training import Naive
+from avalanche.training import JointTraining, Naive
 from avalanche.training.plugins import EvaluationPlugin
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -17,10 +17,11 @@ def digits():
     return split_digits()
 
 
-def naive(*metrics, loggers=(), **options):
+def naive(*metrics, loggers=(), kind=Naive, **options):
     torch.manual_seed(0)
     model, plugin = SimpleMLP(2, 64, 32, drop_rate=0), AccuracyMatrixPlugin()
-    return plugin, Naive(
+    return plugin, kind(
+        criterion=torch.nn.CrossEntropyLoss(),
         model=model,
         optimizer=torch.optim.SGD(model.parameters(), lr=0.3),
         train_mb_size=32,
@@ -84,6 +85,13 @@ def test_evaluating_only_the_experiences_so_far_fills_the_lower_triangle(digits)
     result = plugin.compute()
     assert torch.equal(result["matrix"].isnan(), torch.ones(5, 5).triu(1).bool())
     assert result["bwt"] < 0 < result["a"]
+
+
+def test_joint_training_fills_the_last_row(digits):
+    plugin, strategy = naive(kind=JointTraining)
+    strategy.train(digits.train_stream)
+    strategy.eval(digits.test_stream)
+    assert plugin.compute()["acc"] == plugin.compute()["matrix"][-1].mean()
 
 
 def test_loggers_get_scalars_and_a_heat_map(digits, tmp_path, capsys):
