@@ -11,7 +11,7 @@ TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
         "falling-rate": {"lr": 0.01, "a": 10.0},
         "generative-replay": {"lr": 0.1, "generator_lr": 0.003},
         "gln": {"n_hyperplanes": 8, "lr": 0.1},
-        "growpgln": {"threshold": 1.5, "lr": 0.005},
+        "growpgln": {"threshold": 1.5, "lr": 0.01},
         "isyana": {"lr": 0.01, "a": 3.0},
         "isyana-protective": {"lr": 0.01, "a": 10.0},
         "lwf": {"lr": 0.1, "alpha": 10.0},

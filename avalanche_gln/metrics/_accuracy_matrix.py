@@ -68,6 +68,8 @@ class AccuracyMatrix(Metric):
                 "preds must be [batch, classes] or [batch], and target [batch], "
                 f"but they are {list(preds.shape)} and {list(target.shape)}."
             )
+        if preds.shape[1:] == (1,) and target.any():
+            raise ValueError("preds has one column; give one for each class, or predicted labels.")
         if preds.ndim == 2:
             right = (preds.argmax(1) == target) & ~preds.isnan().any(1)
         elif preds.is_floating_point() and (preds != preds.round()).any():

@@ -108,6 +108,8 @@ def test_bad_input_is_refused_and_not_counted(preds, n_trained, experience, caus
 
 
 def test_bad_shapes_are_refused():
+    with pytest.raises(ValueError, match="one column"):
+        AccuracyMatrix(1).update(torch.ones(4, 1), ZEROS + 1, n_trained=0, experience=0)
     with pytest.raises(ValueError, match="n_experiences"):
         AccuracyMatrix(0)
     with pytest.raises(ValueError, match="square"):
