@@ -102,7 +102,7 @@ class OneAgainstAll(Learner):
             job, lesson = neurons.predict_layer, []
             if needed is not None:
                 job = neurons.learn_layer
-                lesson = [self._rule, targets, self.regions.set_aside(index, needed)]
+                lesson = [self._rule, limit, targets, self.regions.set_aside(index, needed)]
             arguments = (self._layer(index), inputs, regions, logits, *lesson)
             space = partial(neurons.sorting_space, self.router.capacity, len(batch))
             cost = logits.size * inputs.shape[2]

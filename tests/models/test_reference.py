@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from avalanche_gln.models import GatedLinearNetwork, GrowingGating, HalfspaceGating, PrototypeGating
-from tests.models.cases import GATINGS, SignGating, blobs, build
+from tests.models.cases import GATINGS, SignGating, blobs, build, learn_in_batches
 from tests.models.reference import Reference
 
 BACKENDS = ["compiled", "torch"]
@@ -89,6 +89,22 @@ def test_saturation_and_clipping(backend):
         weights[saturation] = network.state_dict()["class.0.weights.0"]
         assert weights[saturation].abs().max() == 200
     assert not torch.equal(weights["skip"], weights["recover"])
+
+
+def test_small_steps_are_clipped_next_to_the_limit():
+    x, y = torch.full((40, 1), 1e-3), torch.ones(40, dtype=torch.long)
+    network = build("halfspace", 2, layers=(1,), standardize="none")
+    network.learn(x[:1], y[:1])
+    state = network.state_dict()
+    state["class.1.weights.0"][:, 0] = 199.9999
+    network.load_state_dict(state)
+    network.learn(x, y)
+    logits = network.learn(x, y)[:, 1]
+    assert network.state_dict()["class.1.weights.0"][0, 0] == 200
+    network.load_state_dict(state)
+    assert torch.equal(
+        torch.cat(learn_in_batches(network, x.repeat(2, 1), y.repeat(2), 1))[40:, 1], logits
+    )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

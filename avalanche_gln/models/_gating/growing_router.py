@@ -79,7 +79,8 @@ class GrowingRouter(Router):
         regions = np.empty((len(self.sizes), len(batch)), np.int32)
         by_class = regions.reshape(-1, self.per_class, len(batch))
         classes = np.array(self._classes, np.int64)
-        drop(self.blueprint.seed, classes, batch.first_sample, self.dropout, by_class)
+        draws = (self.blueprint.seed, classes, batch.first_sample, self.dropout)
+        in_parallel(drop, len(classes), 10 * regions.size, *draws, by_class)
         estimates, errors = self.pool.nearest(batch, self.members.values, self.sizes, regions)
 
         # Only a sample that is far from some neuron's old prototypes can become a new one.

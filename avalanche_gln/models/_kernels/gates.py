@@ -16,6 +16,7 @@ from avalanche_gln.models._kernels.simd import (
     lane,
     load,
     load_ragged,
+    prefetch,
     splat,
     store_ragged,
     subtract,
@@ -26,6 +27,7 @@ from avalanche_gln.models._kernels.simd import (
 #: The region of a neuron that is dropped for a sample, or has no region yet.
 NO_REGION = -1
 MEMO = 64
+_AHEAD = 4
 
 
 @kernel
@@ -121,7 +123,10 @@ def nearest_members(
         memo[:] = -1
         for neuron in range(len(members)):
             own, found = members[neuron, : sizes[neuron]], regions[neuron]
-            before = load_ragged(found, first)
+            before, later = load_ragged(found, first), min(neuron + _AHEAD, len(members) - 1)
+            for line in (first, first + LANES - 1):  # The hardware cannot foresee these.
+                prefetch(regions[later], line)
+                prefetch(lowest[later], line)
             best = second = infinity
             nearest = number = no
             for row in own:

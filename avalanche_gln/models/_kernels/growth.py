@@ -20,13 +20,21 @@ def _mix(state: np.uint64, counter: int) -> np.uint64:
 
 
 @kernel
-def drop(seed: int, classes: Array, first_sample: int, dropout: float, regions: Array) -> None:
+def drop(
+    start: int,
+    stop: int,
+    seed: int,
+    classes: Array,
+    first_sample: int,
+    dropout: float,
+    regions: Array,
+) -> None:
     """Fill ``regions`` ``[classes, neurons, batch]`` with ``NO_REGION`` if dropped, else 0.
 
     A draw depends only on the seed, class, neuron and sample number, and so not on batching.
     """
     below = np.uint64(dropout * 2.0**53)
-    for head in range(len(classes)):
+    for head in range(start, stop):
         for neuron in range(regions.shape[1] - 1):
             key = _mix(_mix(np.uint64(seed), classes[head]), neuron)
             row = regions[head, neuron]

@@ -16,6 +16,7 @@ NO_ROW = -1
 MOST_VISITS = 2**31 - 1
 #: Smaller steps change no logit, but make denormal numbers, which some processors crawl through.
 _NEGLIGIBLE = 1e-30
+_WORTH_A_BOUND = 4
 
 
 class Rule(NamedTuple):
@@ -134,6 +135,15 @@ def _step(logit: float, target: bool, rule: Rule) -> float:
     return 0.0 if size < _NEGLIGIBLE else size if target else -size
 
 
+@inline
+def _may_reach_limit(weights: Array, n_steps: int, largest_input: float, rule: Rule) -> bool:
+    """Whether to clip during the next steps. That doubles their arithmetic, and is seldom due."""
+    if n_steps < _WORTH_A_BOUND:
+        return True
+    bound = math.sqrt(dot(weights, weights, weights)) + n_steps * rule.lr * largest_input
+    return bound > rule.weight_limit / 2  # The half leaves room for rounding.
+
+
 @kernel
 def learn_layer(
     start: int,
@@ -143,6 +153,7 @@ def learn_layer(
     regions: Array,
     logits: Array,
     rule: Rule,
+    largest_input: float,
     targets: Array,
     free_slots: Array,
     places: Array,
@@ -155,6 +166,7 @@ def learn_layer(
         inputs: ``[classes or 1, batch, width]``.
         regions: ``[the network's neurons, batch]``.
         logits: ``[classes, size, batch]``, receives the outputs from before each update.
+        largest_input: A bound on the size of every input, the bias's included.
         targets: ``[classes, batch]``.
         free_slots: ``[classes, size]``, the first of the unused rows set aside for each neuron.
         places, order, ends: Scratch from `sorting_space`.
@@ -186,16 +198,19 @@ def learn_layer(
             weights = paged_row(layer.pages, layer.page_bits, width, layer.slots[neuron, region])
             if is_new:
                 _spell_out(layer, neuron, region, rule.weight_limit, weights)
+            clips = _may_reach_limit(weights, end - first, largest_input, rule)
             step, last = 0.0, weights  # Each update waits to share a pass with the next logit.
             for place in range(first, end):
                 _fetch_weights(layer, following, width, place - first, end - first)
                 sample, upcoming = order[place], rows[order[place + 1]]
                 if step == 0:
                     logit = dot(weights, rows[sample], upcoming)
-                else:
+                elif clips:
                     logit = add_scaled_then_dot(
                         weights, step, last, rule.weight_limit, rows[sample], upcoming
                     )
+                else:
+                    logit = add_scaled_then_dot(weights, step, last, np.inf, rows[sample], upcoming)
                 outputs[sample] = logit
                 step, last = _step(logit, targets[head, sample], rule), rows[sample]
             if step != 0:

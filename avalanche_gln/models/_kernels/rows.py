@@ -9,6 +9,7 @@ from avalanche_gln.models._arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.simd import (
     LANES,
+    add,
     floats_at,
     if_less,
     load,
@@ -21,30 +22,39 @@ from avalanche_gln.models._kernels.simd import (
     widen,
 )
 
+_RUN = 4 * LANES
+
 
 @inline
 def dot(a: Array, b: Array, upcoming: Array) -> float:
     """``a · b`` in float32. Meanwhile the row that is needed next is fetched."""
     # Four independent sums hide the latency of the additions.
-    long, whole = splat(np.float32(0), 64), len(a) // 64 * 64
-    for i in range(0, whole, 64):
-        for line in range(0, 64, LANES):
-            prefetch(upcoming, i + line)
-        long = multiply_add(load(a, i, 64), load(b, i, 64), long)
-    rest = splat(np.float32(0), LANES)
+    s0 = s1 = s2 = s3 = rest = splat(np.float32(0), LANES)
+    whole = len(a) // _RUN * _RUN
+    for i in range(0, whole, _RUN):
+        s0 = _accumulate(s0, load(a, i, LANES), b, i, upcoming)
+        s1 = _accumulate(s1, load(a, i + LANES, LANES), b, i + LANES, upcoming)
+        s2 = _accumulate(s2, load(a, i + 2 * LANES, LANES), b, i + 2 * LANES, upcoming)
+        s3 = _accumulate(s3, load(a, i + 3 * LANES, LANES), b, i + 3 * LANES, upcoming)
     for i in range(whole, len(a), LANES):
-        prefetch(upcoming, i)
-        rest = multiply_add(load(a, i, LANES), load(b, i, LANES), rest)
-    return total(long) + total(rest)
+        rest = _accumulate(rest, load(a, i, LANES), b, i, upcoming)
+    return total(add(add(s0, s2), add(s1, s3))) + total(rest)
 
 
-@jit(inline="always")  # So that ``lanes`` stays a constant.
-def _updated(weights: Array, step: float, row: Array, limit: float, i: int, lanes: int) -> Any:
-    low, high = splat(np.float32(-limit), lanes), splat(np.float32(limit), lanes)
-    steps = splat(np.float32(step), lanes)
-    value = multiply_add(steps, load(row, i, lanes), load(weights, i, lanes))
-    value = if_less(value, high, value, high)
-    value = if_less(low, value, value, low)
+@inline
+def _accumulate(sums: Any, values: Any, row: Array, i: int, upcoming: Array) -> Any:
+    prefetch(upcoming, i)
+    return multiply_add(values, load(row, i, LANES), sums)
+
+
+@inline
+def _updated(weights: Array, step: float, row: Array, limit: float, i: int) -> Any:
+    steps = splat(np.float32(step), LANES)
+    value = multiply_add(steps, load(row, i, LANES), load(weights, i, LANES))
+    if limit < np.inf:
+        low, high = splat(np.float32(-limit), LANES), splat(np.float32(limit), LANES)
+        value = if_less(value, high, value, high)
+        value = if_less(low, value, value, low)
     store(weights, i, value)
     return value
 
@@ -53,7 +63,7 @@ def _updated(weights: Array, step: float, row: Array, limit: float, i: int, lane
 def add_scaled(weights: Array, step: float, row: Array, limit: float) -> None:
     """``weights = clip(weights + step * row, -limit, limit)``, in place."""
     for i in range(0, len(weights), LANES):
-        _updated(weights, step, row, limit, i, LANES)
+        _updated(weights, step, row, limit, i)
 
 
 @inline
@@ -61,16 +71,17 @@ def add_scaled_then_dot(
     weights: Array, step: float, row: Array, limit: float, b: Array, upcoming: Array
 ) -> float:
     """`add_scaled` and then `dot`, to the bit, in one pass that overlaps work with waiting."""
-    long, whole = splat(np.float32(0), 64), len(weights) // 64 * 64
-    for i in range(0, whole, 64):
-        for line in range(0, 64, LANES):
-            prefetch(upcoming, i + line)
-        long = multiply_add(_updated(weights, step, row, limit, i, 64), load(b, i, 64), long)
-    rest = splat(np.float32(0), LANES)
+    s0 = s1 = s2 = s3 = rest = splat(np.float32(0), LANES)
+    whole = len(weights) // _RUN * _RUN
+    for i in range(0, whole, _RUN):
+        j, k, m = i + LANES, i + 2 * LANES, i + 3 * LANES
+        s0 = _accumulate(s0, _updated(weights, step, row, limit, i), b, i, upcoming)
+        s1 = _accumulate(s1, _updated(weights, step, row, limit, j), b, j, upcoming)
+        s2 = _accumulate(s2, _updated(weights, step, row, limit, k), b, k, upcoming)
+        s3 = _accumulate(s3, _updated(weights, step, row, limit, m), b, m, upcoming)
     for i in range(whole, len(weights), LANES):
-        prefetch(upcoming, i)
-        rest = multiply_add(_updated(weights, step, row, limit, i, LANES), load(b, i, LANES), rest)
-    return total(long) + total(rest)
+        rest = _accumulate(rest, _updated(weights, step, row, limit, i), b, i, upcoming)
+    return total(add(add(s0, s2), add(s1, s3))) + total(rest)
 
 
 @inline

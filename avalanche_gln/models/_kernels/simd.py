@@ -63,7 +63,12 @@ def store_ragged(_: Any, row: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         target = llvm.masked(context, builder, row, args, args[2].type)
         name = f"llvm.masked.store.{llvm.suffix(row.dtype, LANES)}.p0"
-        llvm.call(builder, name, ir.VoidType(), args[2], *target)
+        fits = builder.extract_element(target[2], ir.IntType(32)(LANES - 1))
+        with builder.if_else(fits, likely=True) as (whole, part):
+            with whole:  # A masked store is slow on AMD's processors without AVX-512.
+                builder.store(args[2], target[0], align=1)
+            with part:
+                llvm.call(builder, name, ir.VoidType(), args[2], *target)
 
     return types.void(row, types.intp, vector), emit
 
