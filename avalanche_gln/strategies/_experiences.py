@@ -9,11 +9,12 @@ from torch import Tensor
 class OrdinaryStepPlugin(SupervisedPlugin):
     """A plugin that acts in the forward and update hooks, which meta-learners never call."""
 
-    def before_inner_updates(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        raise ValueError(
-            f"{type(self).__name__} would do nothing in {type(strategy).__name__}, which updates "
-            "the model in inner and outer loops of its own, not by one optimizer step per batch."
-        )
+    def before_training(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
+        if hasattr(strategy, "_inner_updates"):
+            raise ValueError(
+                f"{type(self).__name__} would do nothing in {type(strategy).__name__}, which "
+                "updates the model in loops of its own, not by one optimizer step per batch."
+            )
 
 
 def starts_task(experience: Any) -> bool:
