@@ -59,9 +59,8 @@ class Ranks(Solo):
     def check_same(self, what: str, *arrays: Array) -> None:
         digest = 0
         for array in arrays:
-            digest = zlib.crc32(
-                np.ascontiguousarray(array), zlib.crc32(b"%a" % (array.shape,), digest)
-            )
+            digest = zlib.crc32(b"%a" % (array.shape,), digest)
+            digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
         highest, lowest = self._reduce(np.array([digest, -digest]), dist.ReduceOp.MAX)
         if highest != -lowest:
             raise ValueError(
