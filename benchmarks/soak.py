@@ -25,11 +25,16 @@ from avalanche_gln.models import (
     HalfspaceGating,
     PrototypeGating,
 )
+from avalanche_gln.models._gating.adaptive import Design
 
 WIDTH, BATCH, OFFSET = 12, 2000, 1e4
 #: Memory that the process may gain beside the model: the allocator's leftovers and huge pages.
 SLACK = 32e6
 NAMES = ["halfspace", "prototype", "growing", "adaptive"]
+
+
+class NarrowAdaptiveGating(AdaptiveGating):
+    _design = Design(neighbours=16, floor=150)
 
 
 def batches(n_samples, n_classes, seed=0):
@@ -46,12 +51,12 @@ def batches(n_samples, n_classes, seed=0):
 
 def build(name, n_classes):
     if name == "adaptive":
-        budget = "16KiB" if n_classes < 10 else "512KiB"
-        return GatedLinearNetwork(AdaptiveGating(), layers=(1, 1), max_memory=budget)
+        budget = "128KiB" if n_classes < 10 else "512KiB"
+        return GatedLinearNetwork(NarrowAdaptiveGating(), layers=(1, 1), max_memory=budget)
     gating = {
         "halfspace": HalfspaceGating(6),
         "prototype": PrototypeGating(16),
-        "growing": GrowingGating(threshold=2.0 if n_classes < 10 else 12.0),
+        "growing": GrowingGating(threshold=4.5 if n_classes < 10 else 12.0),
     }[name]
     return GatedLinearNetwork(gating, layers=(4, 2, 1), seed=0)
 

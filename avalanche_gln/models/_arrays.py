@@ -72,7 +72,9 @@ class Table:
     def remove(self, rows: Array) -> None:
         """Remove ``rows``; the last of the others move into their places."""
         size = len(self.values) - len(rows)
-        last = np.setdiff1d(np.arange(size, len(self.values)), rows)
+        stays = np.ones(len(rows), bool)
+        stays[rows[rows >= size] - size] = False
+        last = size + np.flatnonzero(stays)
         self.values[np.sort(rows)[: len(last)]] = self.values[last]
         self.values = self._memory[:size]
 
