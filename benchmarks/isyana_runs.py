@@ -4,14 +4,12 @@ import json
 import random
 import statistics
 import time
-import warnings
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import torch
 from avalanche.core import SupervisedPlugin
-from avalanche.evaluation.metrics import accuracy_metrics
 from avalanche.training import Naive
-from avalanche.training.plugins import AGEMPlugin, EvaluationPlugin, LwFPlugin
+from avalanche.training.plugins import AGEMPlugin, LwFPlugin
 from isyana_baselines import GenerativeReplay, MergedEWC, SynapticIntelligence
 from isyana_protocol import PROTOCOLS, load, make_model
 from torch.utils.data import DataLoader
@@ -19,15 +17,13 @@ from torch.utils.data import DataLoader
 from avalanche_gln._files import atomic_write
 from avalanche_gln.strategies import ConstantRatePlugin, FallingRatePlugin, ISYANAPlugin, XdGPlugin
 
-warnings.filterwarnings("ignore", "No loggers specified")
-
-# The search runs on validation data, with narrower hidden layers to make it affordable.
-SEARCH_WIDTH = 200
-
 
 @dataclass
 class Run:
-    """``settings`` holds SGD's ``lr`` and the arguments of the method's plugin."""
+    """``settings`` holds SGD's ``lr`` and the arguments of the method's plugin.
+
+    A ``search`` run is scored on data held out of the training set.
+    """
 
     benchmark: str
     method: str
@@ -92,6 +88,20 @@ class BatchedNaive(Naive):
         data = self.adapted_dataset
         self.dataloader = DataLoader(data, self.train_mb_size, True, collate_fn=data.collate_fn)
 
+    def make_eval_dataloader(self, **kwargs):
+        data = self.adapted_dataset
+        self.dataloader = DataLoader(data, self.eval_mb_size, collate_fn=data.collate_fn)
+
+
+class Hits(SupervisedPlugin):
+    """Counts right answers. Avalanche's evaluator would add a seventh to every training step."""
+
+    def before_eval_exp(self, strategy, **kwargs):
+        self.count = 0
+
+    def after_eval_iteration(self, strategy, **kwargs):
+        self.count += int((strategy.mb_output.argmax(dim=1) == strategy.mb_y).sum())
+
 
 class MeanFactor(SupervisedPlugin):
     """Samples ISYANA's mean factor, from which the constant control is set."""
@@ -106,15 +116,12 @@ class MeanFactor(SupervisedPlugin):
 
 
 def accuracy(strategy, experience):
-    strategy.evaluator.reset_last_metrics()
-    (value,) = strategy.eval(experience, pin_memory=False).values()
-    return 100 * value
+    strategy.eval(experience, pin_memory=False)
+    return 100 * strategy.plugins[0].count / len(experience.dataset)
 
 
 def train(run):
     protocol = PROTOCOLS[run.benchmark]
-    if run.search:
-        protocol = replace(protocol, width=SEARCH_WIDTH)
     benchmark = load(protocol.data, protocol.validation if run.search else 0.0)
     start = time.process_time()
     torch.manual_seed(run.seed)
@@ -128,8 +135,8 @@ def train(run):
         criterion=torch.nn.CrossEntropyLoss(),
         train_mb_size=protocol.batch_size,
         eval_mb_size=1000,
-        plugins=plugins + meters,
-        evaluator=EvaluationPlugin(accuracy_metrics(experience=True), loggers=[]),
+        plugins=[Hits(), *plugins, *meters],
+        evaluator=None,
     )
     when_learned, diverged = [], False
     for experience, test in zip(benchmark.train_stream, benchmark.test_stream, strict=True):
