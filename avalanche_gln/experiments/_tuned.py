@@ -37,7 +37,9 @@ TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
     ("split-mnist", "domain"): {
         "ewc": {"lr": 0.0037, "ewc_lambda": 1000.0},
         "isyana": {"lr": 0.01, "a": 0.33},
+        "lwf": {"lr": 0.015, "alpha": 10.0},
         "naive": {"lr": 0.0025},
         "replay": {"lr": 0.6},
+        "si": {"lr": 0.03, "si_lambda": 27000.0},
     },
 }
