@@ -28,7 +28,7 @@ class RateController:
             old, dissimilar classes. Only the protective rule slows the neurons that old classes
             rely on.
         a: the overall scale. The paper's setting is SGD at 0.01 with ``a=100``.
-        b: how strongly relevance counts. None is the rule's default.
+        b: how strongly relevance counts. None is 1 for the published rule, 0.5 for the other.
         c: the published rule's offset; the protective rule has none.
         similarity: whether to measure task similarity (TT) with an autoencoder. None is on for
             the published rule and off for the protective one.

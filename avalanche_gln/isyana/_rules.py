@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 # Each rule's own b, and whether it uses task similarity.
-_DEFAULTS = {"published": (1.0, True), "protective": (1.0, False)}
+_DEFAULTS = {"published": (1.0, True), "protective": (0.5, False)}
 
 
 def checked_number(name: str, value: object, *, minimum: float = -math.inf) -> float:
