@@ -12,6 +12,8 @@ from torch import Tensor
 from avalanche_gln.lightning._checkpoint_io import AtomicCheckpointIO
 from avalanche_gln.lightning._data import StreamDataModule
 from avalanche_gln.metrics import AccuracyMatrix
+from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.strategies._logits import widen
 
 _WOULD_CUT_THE_STREAM = ("max_epochs", "min_epochs", "limit_train_batches", "overfit_batches")
 
@@ -134,6 +136,10 @@ def _predict(
     """The predictions and the labels, after all that Lightning does to a batch on its way in."""
     batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
     batch = trainer.strategy.batch_to_device(batch, module.device)
-    if is_overridden("predict_step", module):
-        return module.predict_step(batch, number), batch[1]
-    return module(batch[0]), batch[1]
+    own_step = is_overridden("predict_step", module)
+    predictions = module.predict_step(batch, number) if own_step else module(batch[0])
+    gated = any(isinstance(part, GatedLinearNetwork) for part in module.modules())
+    if gated and predictions.ndim == 2:
+        # Its one column before it has met a second class is no binary logit.
+        predictions = widen(predictions, 2)
+    return predictions, batch[1]

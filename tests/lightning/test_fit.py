@@ -41,6 +41,19 @@ def test_the_matrix_is_the_one_that_avalanche_measures(tmp_path):
     assert curve[-1].value == pytest.approx(expected[-1].mean().item())
 
 
+def test_a_network_that_knows_one_class_is_scored_but_a_single_logit_is_refused():
+    x, y = PAIRS[0]
+    halves = [(x[y == label], y[y == label]) for label in (0, 1)]
+    data = StreamDataModule(from_tensors(halves, halves), 100)
+    result = fit_stream(growing(), data, **options()).compute()
+    assert result["untrained"].tolist() == result["matrix"][0].tolist() == [1, 0]
+
+    module = MLP()
+    module.forward = lambda x: torch.ones(len(x), 1)
+    with pytest.raises(ValueError, match="one column"):
+        fit_stream(module, data, **options())
+
+
 @pytest.mark.parametrize("validation", [{}, {"val_check_interval": 2}])
 @pytest.mark.parametrize("gated", [True, False], ids=["gln", "isyana"])
 def test_resuming_after_any_batch_gives_the_unbroken_run(gated, validation, tmp_path):
