@@ -15,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torchvision.models import resnet18
 
@@ -75,20 +76,24 @@ def rivals(args):
     methods = [method for family in families.values() for method in family]
     result = compare(methods, "split-mnist", scenario="class", seeds=args.seeds, out=args.out)
 
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
     by_bytes, by_time = figure.subplots(1, 2, sharey=True)
     for family, members in families.items():
         rows = [result[method.label] for method in members]
         scores = [100 * row.mean("acc") for row in rows]
+        deviations = [100 * row.std("acc") for row in rows]
         sizes = [row.mean("bytes") / 2**20 for row in rows]
         times = [row.mean("cpu_seconds") for row in rows]
         by_bytes.semilogx(sizes, scores, "o-", label=family)
         by_time.semilogx(times, scores, "o-")
-        for method, *figures in zip(members, scores, sizes, times, strict=True):
-            print("| {} | {:.2f} | {:.1f} | {:.0f} |".format(method.label, *figures))
+        for method, *figures in zip(members, scores, deviations, sizes, times, strict=True):
+            print("| {} | {:.2f} ± {:.2f} | {:.1f} | {:.0f} |".format(method.label, *figures))
     by_bytes.set(xlabel="State, MiB", ylabel="Final accuracy, %")
     by_time.set(xlabel="Training, processor seconds")
-    by_bytes.legend()
+    for axes in (by_bytes, by_time):
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        axes.minorticks_off()
+    figure.legend(loc="outside right center", frameon=False)
     figure.savefig(args.out / "rivals.png", dpi=110)
 
 

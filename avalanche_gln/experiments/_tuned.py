@@ -14,7 +14,7 @@ TUNED: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
         "growpgln": {"threshold": 1.5, "lr": 0.01},
         "isyana": {"lr": 0.01, "a": 3.0},
         "isyana-protective": {"lr": 0.03, "a": 1.0},
-        "lwf": {"lr": 0.1, "alpha": 10.0},
+        "lwf": {"lr": 0.03, "alpha": 10.0},
         "naive": {"lr": 0.02},
         "online-ewc": {"lr": 0.03, "ewc_lambda": 3000.0},
         "protogln": {"n_prototypes": 256, "lr": 0.1},
