@@ -13,7 +13,7 @@ from pathlib import Path
 
 from isyana_protocol import PROTOCOLS
 from isyana_runs import Run
-from isyana_tables import CANDIDATES, PUBLISHED, TABLES, cell
+from isyana_tables import CANDIDATES, FINALISTS, PUBLISHED, TABLES, cell
 
 
 def summary(results, published=None):
@@ -60,13 +60,13 @@ def accuracy_table(name, arguments, fetch):
         print_table("BWT, points", columns, transfer)
 
 
-def search_table(arguments, fetch):
-    for benchmark in filter(CANDIDATES.__contains__, arguments.benchmarks):
+def search_table(grids, seeds, arguments, fetch):
+    for benchmark in filter(grids.__contains__, arguments.benchmarks):
         rows = {}
-        for method, candidates in CANDIDATES[benchmark].items():
+        for method, candidates in grids[benchmark].items():
             for values in candidates:
-                result = fetch(Run(benchmark, *cell(method, values), search=True))
-                text = summary([result] if result else []).replace(" (1)", "")
+                runs = [Run(benchmark, *cell(method, values), seed, search=True) for seed in seeds]
+                text = summary(list(filter(None, map(fetch, runs))))
                 rows[f"{method} {cell(method, values)[1]}"] = {benchmark: text}
         print_table("Validation accuracy, %", [benchmark], rows)
 
@@ -91,7 +91,8 @@ def main():
 
     for name in arguments.tables:
         if name == "search":
-            search_table(arguments, fetch)
+            search_table(CANDIDATES, [0], arguments, fetch)
+            search_table(FINALISTS, [1, 2], arguments, fetch)
         else:
             accuracy_table(name, arguments, fetch)
 

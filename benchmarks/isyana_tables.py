@@ -70,6 +70,17 @@ CANDIDATES = {
     },
 }
 
+#: Candidates for a second round, which decides on two more seeds.
+FINALISTS = {
+    "split": {"si": [*product([0.1], [30, 100, 300]), *product([0.03], [100, 300, 1000])]},
+    "permuted": {
+        "protective": [
+            *[(0.003, 600, 0.4), (0.01, 150, 0.25), (0.01, 250, 0.5), (0.05, 40, 0.5)],
+            *[(0.1, 12, 0.25), (0.1, 20, 0.5), (0.1, 25, 1), (0.2, 8, 0.5)],
+        ]
+    },
+}
+
 #: The search's winners. Rotated MNIST takes those of Permuted MNIST.
 BEST = {
     "split": {
@@ -77,7 +88,7 @@ BEST = {
         "falling": (0.01, 150, 2),
         "constant": (0.01, 30),
         "ewc": (0.1, 3000),
-        "si": (0.1, 300),
+        "si": (0.1, 100),
     },
     "permuted": {
         "protective": (0.05, 40, 0.5),
