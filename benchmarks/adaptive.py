@@ -58,6 +58,14 @@ def accuracy(network, x, y):
     return 100 * (network(x).argmax(dim=1) == y).double().mean().item()
 
 
+def with_best_rate(out, **options):
+    """Replay's options with the rate that validates best, as that depends on its buffer."""
+    candidates = [Method("replay", label=str(lr), lr=lr, **options) for lr in (0.1, 0.3, 0.6)]
+    held_out = {"validation": 0.1, "seeds": [100], "out": out / "validation"}
+    result = compare(candidates, "split-mnist", scenario="class", **held_out)
+    return options | {"lr": max(result.methods, key=lambda row: row.mean("acc")).params["lr"]}
+
+
 def rivals(args):
     families = {"StreamingLDA": [Method("slda", label="StreamingLDA")]}
     for mib in args.budgets:
@@ -68,8 +76,8 @@ def rivals(args):
         for family, name, options in [
             ("AdaptivePGLN", "adaptivepgln", {"max_memory": size}),
             ("Random features", "randumb", {"n_features": n_features}),
-            ("Replay, 1 epoch", "replay", {"mem_size": mem_size}),
-            ("Replay, 5 epochs", "replay", {"mem_size": mem_size, "epochs": 5}),
+            ("Replay, 1 epoch", "replay", with_best_rate(args.out, mem_size=mem_size)),
+            ("Replay, 5 epochs", "replay", with_best_rate(args.out, mem_size=mem_size, epochs=5)),
         ]:
             method = Method(name, label=f"{family}, {mib} MiB", **options)
             families.setdefault(family, []).append(method)
