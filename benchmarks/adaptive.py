@@ -95,7 +95,8 @@ def rivals(args):
         by_bytes.semilogx(sizes, scores, "o-", label=family)
         by_time.semilogx(times, scores, "o-")
         for method, *figures in zip(members, scores, deviations, sizes, times, strict=True):
-            print("| {} | {:.2f} ± {:.2f} | {:.1f} | {:.0f} |".format(method.label, *figures))
+            line = "| {} | {:.2f} ± {:.2f} | {:.1f} | {:.0f} |".format(method.label, *figures)
+            print(line.replace(" ± nan", ""))
     by_bytes.set(xlabel="State, MiB", ylabel="Final accuracy, %")
     by_time.set(xlabel="Training, processor seconds")
     for axes in (by_bytes, by_time):
