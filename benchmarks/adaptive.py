@@ -89,14 +89,13 @@ def rivals(args):
     for family, members in families.items():
         rows = [result[method.label] for method in members]
         scores = [100 * row.mean("acc") for row in rows]
-        deviations = [100 * row.std("acc") for row in rows]
         sizes = [row.mean("bytes") / 2**20 for row in rows]
         times = [row.mean("cpu_seconds") for row in rows]
         by_bytes.semilogx(sizes, scores, "o-", label=family)
         by_time.semilogx(times, scores, "o-")
-        for method, *figures in zip(members, scores, deviations, sizes, times, strict=True):
-            line = "| {} | {:.2f} ± {:.2f} | {:.1f} | {:.0f} |".format(method.label, *figures)
-            print(line.replace(" ± nan", ""))
+        for row, score, size, seconds in zip(rows, scores, sizes, times, strict=True):
+            spread = f" ± {100 * row.std('acc'):.2f}" if len(row.finished) > 1 else ""
+            print(f"| {row.label} | {score:.2f}{spread} | {size:.1f} | {seconds:.0f} |")
     by_bytes.set(xlabel="State, MiB", ylabel="Final accuracy, %")
     by_time.set(xlabel="Training, processor seconds")
     for axes in (by_bytes, by_time):
