@@ -6,11 +6,13 @@ use their twin in torch, and the classes' few numbers come to the CPU.
 """
 
 import math
+from functools import partial
 
 import numpy as np
-from numba import njit
 
-_kernel = njit(cache=True, error_model="numpy", fastmath={"contract"})
+from avalanche_gln._common.compiling import compiled
+
+_kernel = partial(compiled, error_model="numpy", fastmath={"contract"})
 
 
 @_kernel

@@ -9,6 +9,8 @@ from typing import Any
 import numba
 import torch
 
+from avalanche_gln._common.compiling import compiled
+
 #: Below about this many multiplications, waking a thread costs more than it saves.
 _WORTH_A_THREAD = 3_000_000
 _SLICES_PER_THREAD = 8
@@ -18,10 +20,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile ``function`` on first use, and cache the machine code on disk."""
-    try:
-        return numba.jit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found no folder that it may write to.
-        return numba.jit(nogil=True, **_OPTIONS)(function)
+    return compiled(function, nogil=True, **_OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
