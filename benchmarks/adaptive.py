@@ -24,8 +24,7 @@ from avalanche_gln.experiments import Method, compare
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork
 from avalanche_gln.models._gating.adaptive import Design
 from avalanche_gln.models._gating.labelled_pool import LabelledPool
-from avalanche_gln.streams import omniglot, permuted_mnist, split_digits, split_mnist
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import omniglot, permuted_mnist, read_tensors, split_digits, split_mnist
 
 TARGETS = {
     "class-512": (lambda seed: split_mnist("class"), "512MiB"),

@@ -14,7 +14,7 @@ from isyana_baselines import GenerativeReplay, MergedEWC, SynapticIntelligence
 from isyana_protocol import PROTOCOLS, load, make_model
 from torch.utils.data import DataLoader
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._common.files import atomic_write
 from avalanche_gln.strategies import ConstantRatePlugin, FallingRatePlugin, ISYANAPlugin, XdGPlugin
 
 

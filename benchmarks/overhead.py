@@ -10,10 +10,10 @@ from avalanche.benchmarks.classic import PermutedMNIST
 from avalanche.benchmarks.utils.data_loader import TaskBalancedDataLoader
 from lightning.pytorch import Trainer
 
+from avalanche_gln._reading.batches import Batches
 from avalanche_gln.lightning import GLNModule, StreamDataModule
 from avalanche_gln.strategies import GLN, GrowPGLN
 from avalanche_gln.streams import permuted_mnist
-from avalanche_gln.streams._batches import Batches
 from avalanche_gln.streams._root import data_root
 
 

@@ -20,10 +20,9 @@ from unittest.mock import patch
 import torch
 
 from avalanche_gln import GLN, GrowPGLN, ProtoGLN
-from avalanche_gln._files import atomic_write
+from avalanche_gln._common.files import atomic_write
 from avalanche_gln.strategies import AccuracyMatrixPlugin
-from avalanche_gln.streams import permuted_mnist, split_mnist
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import permuted_mnist, read_tensors, split_mnist
 
 #: The published A on Permuted and on Split MNIST.
 PUBLISHED = {

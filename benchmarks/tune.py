@@ -20,7 +20,7 @@ from avalanche_gln import streams
 from avalanche_gln.experiments import Method, compare
 from avalanche_gln.experiments._registry import BENCHMARKS, METHODS, SCENARIOS
 from avalanche_gln.experiments._settings import PROTOCOLS
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import read_tensors
 
 TUNED = Path(__file__).parents[1] / "avalanche_gln" / "experiments" / "_tuned.py"
 

@@ -10,7 +10,7 @@ import torch
 from avalanche.models import MultiHeadClassifier, MultiTaskModule
 from torch import Tensor, nn
 
-from avalanche_gln.models._checks import whole_number
+from avalanche_gln._common.checks import whole_number
 
 
 @dataclass(frozen=True)

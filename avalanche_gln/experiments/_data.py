@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from avalanche_gln import streams
+from avalanche_gln._reading.reader import direct_reader, read_tensors
 from avalanche_gln.experiments._context import Context
 from avalanche_gln.experiments._isolation import isolated
 from avalanche_gln.experiments._names import ConfigurationError, as_call, parse_call
 from avalanche_gln.experiments._registry import BENCHMARKS
 from avalanche_gln.experiments._user_code import check_arguments, load_function
-from avalanche_gln.streams._reader import direct_reader, read_tensors
 
 _PROBES = 64
 _REHEARSAL_SAMPLES = 32

@@ -10,8 +10,8 @@ from avalanche.training.plugins import EvaluationPlugin, GenerativeReplayPlugin
 from torch import Tensor, nn
 
 from avalanche_gln import strategies
+from avalanche_gln._common.checks import one_of, real_number, whole_number
 from avalanche_gln.experiments._context import Context
-from avalanche_gln.models._checks import one_of, real_number, whole_number
 
 _OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 

@@ -9,9 +9,9 @@ from avalanche.training.plugins import EvaluationPlugin
 from torch import Tensor, nn
 
 from avalanche_gln import strategies
+from avalanche_gln._common.checks import one_of, real_number
+from avalanche_gln._reading.reader import read_tensors
 from avalanche_gln.experiments._context import Context
-from avalanche_gln.models._checks import one_of, real_number
-from avalanche_gln.streams._reader import read_tensors
 
 _MOST_FUTURE_SAMPLES = 20_000
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._common.files import atomic_write
+from avalanche_gln._common.heat_map import heat_map, pixels
 from avalanche_gln.experiments._report import report
 from avalanche_gln.experiments._results import Comparison, Run
-from avalanche_gln.metrics._heat_map import heat_map, pixels
 
 _TABLES = {"results.csv": "csv", "results.md": "markdown", "results.tex": "latex"}
 _SUFFIX = ".avalanche-gln"

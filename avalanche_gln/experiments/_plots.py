@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from avalanche_gln._common.heat_map import heat_map
 from avalanche_gln.experiments._results import Comparison, MethodResult
-from avalanche_gln.metrics._heat_map import heat_map
 
 _MARKERS = "osD^vP*X<>h"
 _MOST_ACROSS = 5

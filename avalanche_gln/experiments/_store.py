@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._common.files import atomic_write
 from avalanche_gln.experiments._names import ConfigurationError
 from avalanche_gln.experiments._results import FORMAT_VERSION, Run
 

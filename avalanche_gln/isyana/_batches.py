@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln.isyana._layers import Layer
+from avalanche_gln._neurons.layers import Layer
 
 # Avalanche writes this over the logits of inactive classes.
 _MASKED = -1000.0

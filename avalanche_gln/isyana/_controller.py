@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from avalanche_gln._common.checks import seed_number
+from avalanche_gln._neurons.layers import HiddenLayers, Layer, LayerList
+from avalanche_gln._neurons.steps import StepScaler
 from avalanche_gln.isyana._batches import checked_targets, unmasked
-from avalanche_gln.isyana._layers import HiddenLayers, Layer, LayerList
 from avalanche_gln.isyana._memory import Memory
 from avalanche_gln.isyana._recording import Recording
-from avalanche_gln.isyana._rules import Rule, checked_seed
-from avalanche_gln.isyana._steps import StepScaler
+from avalanche_gln.isyana._rules import Rule
 
 _STATE_VERSION = 1
 
@@ -63,7 +64,7 @@ class RateController:
         layers: LayerList | None = None,
         seed: int = 0,
     ) -> None:
-        self._memory = Memory(Rule.checked(rule, a, b, c, similarity), checked_seed(seed))
+        self._memory = Memory(Rule.checked(rule, a, b, c, similarity), seed_number(seed))
         self._layers = HiddenLayers(layers)
         self._widths: dict[str, int] = {}
         self._scaler = StepScaler()

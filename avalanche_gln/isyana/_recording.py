@@ -6,9 +6,9 @@ from functools import partial
 
 from torch import Tensor, nn
 
+from avalanche_gln._neurons.hooks import OnePass
+from avalanche_gln._neurons.layers import HiddenLayers, Layer
 from avalanche_gln.isyana._batches import in_batch_order, per_neuron
-from avalanche_gln.isyana._hooks import OnePass
-from avalanche_gln.isyana._layers import HiddenLayers, Layer
 
 
 class Recording:

@@ -2,40 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 
 import torch
 from torch import Tensor
 
+from avalanche_gln._common.checks import finite_number, one_of, real_number
+
 # Each rule's own b, and whether it uses task similarity.
 _DEFAULTS = {"published": (1.0, True), "protective": (0.5, False)}
-
-
-def checked_number(name: str, value: object, *, minimum: float = -math.inf) -> float:
-    """``value`` as a float, if it is a finite number of at least ``minimum``."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, but is {value!r}.")
-    if float(value) < minimum:
-        raise ValueError(f"{name} must be at least {minimum:g}, but is {value!r}.")
-    return float(value)
-
-
-def checked_scale(a: object) -> float:
-    """The overall scale ``a`` as a float, if it is positive."""
-    if (scale := checked_number("a", a)) <= 0:
-        raise ValueError(f"a must be positive, but is {a!r}.")
-    return scale
-
-
-def checked_seed(seed: object) -> int:
-    """``seed`` as an int, if a torch generator takes it."""
-    if (
-        isinstance(seed, bool)
-        or not hasattr(seed, "__index__")
-        or not 0 <= seed.__index__() < 2**63
-    ):
-        raise ValueError(f"seed must be an integer from 0 to 2**63 - 1, but is {seed!r}.")
-    return seed.__index__()
 
 
 @dataclass(frozen=True)
@@ -53,16 +27,14 @@ class Rule:
         cls, name: str, a: float, b: float | None, c: float, similarity: bool | None
     ) -> "Rule":
         """Validate the user's arguments and fill in the rule's defaults."""
-        if not isinstance(name, str) or name not in _DEFAULTS:
-            raise ValueError(f"rule must be 'published' or 'protective', but is {name!r}.")
         if similarity not in (None, True, False):
             raise ValueError(f"similarity must be True, False or None, but is {similarity!r}.")
-        default_b, default_similarity = _DEFAULTS[name]
+        default_b, default_similarity = _DEFAULTS[one_of("rule", name, list(_DEFAULTS))]
         return cls(
             name,
-            checked_scale(a),
-            default_b if b is None else checked_number("b", b, minimum=0),
-            checked_number("c", c),
+            real_number("a", a),
+            default_b if b is None else real_number("b", b, zero=True),
+            finite_number("c", c),
             default_similarity if similarity is None else bool(similarity),
         )
 

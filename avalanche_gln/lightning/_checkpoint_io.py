@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._common.files import atomic_write
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

@@ -3,13 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
-from numbers import Integral
 from typing import Any
 
 from lightning.pytorch import LightningDataModule
 
+from avalanche_gln._common.checks import whole_number
+from avalanche_gln._reading.batches import Batches
 from avalanche_gln.lightning._resuming import Resumable, random_state, reopen_epoch, restore_random
-from avalanche_gln.streams._batches import Batches
 
 
 class StreamDataModule(LightningDataModule):
@@ -44,17 +44,14 @@ class StreamDataModule(LightningDataModule):
         super().__init__()
         if not (hasattr(benchmark, "train_stream") and hasattr(benchmark, "test_stream")):
             raise TypeError(f"Expected an Avalanche benchmark, not {type(benchmark).__name__}.")
-        for name, value in (("batch_size", batch_size), ("train_epochs", train_epochs)):
-            if not isinstance(value, Integral) or value < 1:
-                raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+        self._batch_size = whole_number("batch_size", batch_size, 1)
+        self._train_epochs = whole_number("train_epochs", train_epochs, 1)
         datasets = dict(enumerate(part.dataset.train() for part in benchmark.train_stream))
         if experience is not None and experience not in datasets:
             raise ValueError(f"experience must be from 0 to {len(datasets) - 1}: {experience!r}.")
         self.benchmark = benchmark
         self._experience = experience
         self._datasets = datasets if experience is None else {experience: datasets[experience]}
-        self._batch_size = int(batch_size)
-        self._train_epochs = int(train_epochs)
         self._shuffle = bool(shuffle)
         self._seed = None if seed is None else int(seed)
         self._num_workers = num_workers

@@ -9,11 +9,11 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 
+from avalanche_gln._common.logits import widen
 from avalanche_gln.lightning._checkpoint_io import AtomicCheckpointIO
 from avalanche_gln.lightning._data import StreamDataModule
 from avalanche_gln.metrics import AccuracyMatrix
 from avalanche_gln.models import GatedLinearNetwork
-from avalanche_gln.strategies._logits import widen
 
 _WOULD_CUT_THE_STREAM = ("max_epochs", "min_epochs", "limit_train_batches", "overfit_batches")
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torchmetrics import Metric, MetricCollection
 
+from avalanche_gln._common.logits import cover_labels
 from avalanche_gln.lightning._boundaries import ends_experience
 from avalanche_gln.lightning._class_parallel import ClassParallelStrategy
 from avalanche_gln.lightning._scores import Scores
 from avalanche_gln.lightning._unpack import unpack
 from avalanche_gln.models import GatedLinearNetwork, GrowingGating
-from avalanche_gln.strategies._logits import cover_labels
 
 #: Hyperparameters that a state does not depend on, so that loading cannot notice a change.
 _RULE = ("lr", "saturation", "threshold", "dropout")

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torchmetrics import MetricCollection
 
-from avalanche_gln.strategies._logits import widen
+from avalanche_gln._common.logits import widen
 
 
 class Scores:

@@ -1,12 +1,12 @@
 """The accuracy on every experience, after training on every experience."""
 
-from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln.metrics._summaries import summarize
 
 
@@ -44,11 +44,7 @@ class AccuracyMatrix(Metric):
 
     def __init__(self, n_experiences: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not isinstance(n_experiences, Integral) or n_experiences < 1:
-            raise ValueError(
-                f"n_experiences must be a whole number, 1 or more, not {n_experiences!r}."
-            )
-        self.n_experiences: int = int(n_experiences)
+        self.n_experiences: int = whole_number("n_experiences", n_experiences, 1)
         for name in ("correct", "total"):
             counts = torch.zeros(n_experiences + 1, n_experiences, dtype=torch.int64)
             self.add_state(name, counts, dist_reduce_fx="sum")
@@ -95,7 +91,7 @@ class AccuracyMatrix(Metric):
 
     def plot(self, val: dict[str, Tensor] | None = None, ax: Any = None) -> tuple[Any, Any]:
         """A heat map of ``val``, by default the current result, as a figure and its axes."""
-        from avalanche_gln.metrics._heat_map import heat_map
+        from avalanche_gln._common.heat_map import heat_map
 
         return heat_map((val or self.compute())["matrix"].numpy(), ax)
 
@@ -117,12 +113,5 @@ class AccuracyMatrix(Metric):
         self.total[cell] += total
 
     def _cell(self, n_trained: int, experience: int) -> tuple[int, int]:
-        for name, value, largest in (
-            ("n_trained", n_trained, self.n_experiences),
-            ("experience", experience, self.n_experiences - 1),
-        ):
-            if not isinstance(value, Integral) or not 0 <= value <= largest:
-                raise ValueError(
-                    f"{name} must be a whole number from 0 to {largest}, not {value!r}."
-                )
-        return int(n_trained), int(experience)
+        row = whole_number("n_trained", n_trained, 0, self.n_experiences)
+        return row, whole_number("experience", experience, 0, self.n_experiences - 1)

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from avalanche_gln._common.sizes import format_bytes
 from avalanche_gln.models._arrays import Array, State
 from avalanche_gln.models._inputs import MOST_CLASSES, as_rows
 from avalanche_gln.models._interrupts import uninterrupted
 from avalanche_gln.models._learner import Blueprint
-from avalanche_gln.models._memory import Allowance, MemoryLimitError, format_bytes
+from avalanche_gln.models._memory import Allowance, MemoryLimitError
 from avalanche_gln.models._settings import Settings
 from avalanche_gln.models._standardize import Standardizer
 from avalanche_gln.models._state import by_class, require, take

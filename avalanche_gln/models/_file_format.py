@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from avalanche_gln._files import archive_is_whole, atomic_write
+from avalanche_gln._common.files import archive_is_whole, atomic_write
 
 FORMAT, VERSION = "avalanche-gln network", 1
 

@@ -1,8 +1,5 @@
 """How much memory a model may take."""
 
-import math
-import numbers
-import re
 from pathlib import Path
 
 import psutil
@@ -12,36 +9,10 @@ import torch
 #: The rest leaves room for the copy that saving makes.
 _SHARE = 0.5
 _RECHECK_EVERY = 32 * 2**20
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 class MemoryLimitError(MemoryError):
     """Learning stopped before the model outgrew ``max_memory``. The model is still usable."""
-
-
-def parse_bytes(name: str, size: int | float | str) -> int:
-    """A number of bytes, or a text such as ``"512MiB"``, as an integer.
-
-    >>> parse_bytes("max_memory", "1.5 GB")
-    1500000000
-    """
-    value = math.nan
-    if isinstance(size, str):
-        match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*([kmgt]i?)?b?\s*", size.lower())
-        if match:
-            value = float(match[1]) * _UNITS[match[2] or ""]
-    elif isinstance(size, numbers.Real) and not isinstance(size, bool):
-        value = size
-    if not 1 <= value < math.inf:
-        raise ValueError(f"{name} must be a number of bytes or a size like '512MiB', not {size!r}.")
-    return int(value)
-
-
-def format_bytes(size: float) -> str:
-    """A size for people to read."""
-    power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 def available_bytes(device: torch.device) -> int:

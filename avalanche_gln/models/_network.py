@@ -12,15 +12,15 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from avalanche_gln._common.checks import whole_number
+from avalanche_gln._common.sizes import parse_bytes
 from avalanche_gln.models import _file_format
 from avalanche_gln.models._arrays import Array
-from avalanche_gln.models._checks import whole_number
 from avalanche_gln.models._core import Core
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._inputs import as_labels, as_samples
 from avalanche_gln.models._interrupts import uninterrupted
-from avalanche_gln.models._memory import parse_bytes
 from avalanche_gln.models._module import CoreModule
 from avalanche_gln.models._settings import Settings, arguments_from, fingerprint
 from avalanche_gln.models._team import Ranks

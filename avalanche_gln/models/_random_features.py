@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from avalanche_gln._common.checks import real_number, whole_number
+from avalanche_gln._common.sizes import format_bytes
 from avalanche_gln.models import _triangle
-from avalanche_gln.models._checks import real_number, whole_number
 from avalanche_gln.models._inputs import as_labels, as_rows
-from avalanche_gln.models._memory import MemoryLimitError, available_bytes, format_bytes
+from avalanche_gln.models._memory import MemoryLimitError, available_bytes
 
 #: The kernel is scaled on this many first samples, so that batch size makes no difference.
 _CALIBRATION = 256

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from avalanche_gln._common.checks import one_of, real_number, whole_number
+from avalanche_gln._common.sizes import parse_bytes
 from avalanche_gln.models._arrays import Array
-from avalanche_gln.models._checks import one_of, real_number, whole_number
 from avalanche_gln.models._gating.adaptive import AdaptiveGating
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._gating.halfspace import HalfspaceGating
 from avalanche_gln.models._gating.prototype import PrototypeGating
 from avalanche_gln.models._inputs import MOST_CLASSES, as_rows
-from avalanche_gln.models._memory import parse_bytes
 from avalanche_gln.models._standardize import MODES, Statistics
 
 #: These names are part of the file format.

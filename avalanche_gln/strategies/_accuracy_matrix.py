@@ -112,6 +112,6 @@ def _whole(experience: Any) -> Any:
 
 
 def _picture(metric: AccuracyMatrix) -> TensorImage:
-    from avalanche_gln.metrics._heat_map import pixels
+    from avalanche_gln._common.heat_map import pixels
 
     return TensorImage(torch.from_numpy(np.moveaxis(pixels(metric.plot()[0]), 2, 0)))

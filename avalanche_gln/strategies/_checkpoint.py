@@ -14,7 +14,7 @@ from avalanche.logging import CSVLogger
 from avalanche.training.determinism.rng_manager import RNGManager
 from avalanche.training.templates import BaseSGDTemplate
 
-from avalanche_gln._files import archive_is_whole, atomic_write
+from avalanche_gln._common.files import archive_is_whole, atomic_write
 
 Strategy = TypeVar("Strategy", bound=BaseSGDTemplate)
 

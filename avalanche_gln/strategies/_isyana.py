@@ -8,8 +8,9 @@ from avalanche.core import SupervisedPlugin
 from avalanche.training.templates import SupervisedTemplate
 from torch import Tensor, nn
 
+from avalanche_gln._common.checks import whole_number
+from avalanche_gln._neurons.layers import LayerList
 from avalanche_gln.isyana import RateController
-from avalanche_gln.isyana._layers import LayerList
 from avalanche_gln.strategies._experiences import (
     OrdinaryStepPlugin,
     batch_tasks,
@@ -44,12 +45,10 @@ class ISYANAPlugin(OrdinaryStepPlugin):
         log_every: int | None = None,
     ) -> None:
         super().__init__()
-        if log_every is not None and (type(log_every) is not int or log_every < 1):
-            raise ValueError(f"log_every must be a positive integer or None, not {log_every!r}.")
         self.controller = RateController(
             rule, a=a, b=b, c=c, similarity=similarity, layers=layers, seed=seed
         )
-        self.log_every = log_every
+        self.log_every = None if log_every is None else whole_number("log_every", log_every, 1)
         self._own: dict[str, list[int] | None] = {}
 
     def state_dict(self) -> dict[str, Any]:

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from avalanche_gln.isyana._hooks import OnePass
-from avalanche_gln.isyana._layers import HiddenLayers, LayerList
-from avalanche_gln.isyana._rules import checked_number, checked_scale
-from avalanche_gln.isyana._steps import StepScaler
+from avalanche_gln._common.checks import real_number
+from avalanche_gln._neurons.hooks import OnePass
+from avalanche_gln._neurons.layers import HiddenLayers, LayerList
+from avalanche_gln._neurons.steps import StepScaler
 from avalanche_gln.strategies._experiences import OrdinaryStepPlugin, starts_task
 
 
 class _UniformRatePlugin(OrdinaryStepPlugin):
     def __init__(self, a: float, layers: LayerList | None) -> None:
         super().__init__()
-        self.a = checked_scale(a)
+        self.a = real_number("a", a)
         self._layers = HiddenLayers(layers)
         self._scaler = StepScaler()
         self._hooks: OnePass | None = None
@@ -76,7 +76,7 @@ class FallingRatePlugin(_UniformRatePlugin):
         self, a: float = 1.0, power: float = 1.0, *, layers: LayerList | None = None
     ) -> None:
         super().__init__(a, layers)
-        self.power = checked_number("power", power, minimum=0)
+        self.power = real_number("power", power, zero=True)
 
     @property
     def factor(self) -> float:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -11,10 +10,11 @@ from avalanche.training.plugins.evaluation import EvaluationPlugin, default_eval
 from avalanche.training.templates import SupervisedTemplate
 from torch import Tensor
 
+from avalanche_gln._common.checks import flag, one_of, whole_number
+from avalanche_gln._common.logits import cover_labels
+from avalanche_gln._reading.batches import Batches
 from avalanche_gln.models import GatedLinearNetwork
 from avalanche_gln.strategies._compatibility import refuse_gradient_plugins
-from avalanche_gln.strategies._logits import cover_labels
-from avalanche_gln.streams._batches import Batches
 
 _LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "multiprocessing_context")
 
@@ -55,20 +55,8 @@ class GLNStrategy(SupervisedTemplate):
     ) -> None:
         if not hasattr(model, "learn"):
             raise TypeError(f"model must be a GatedLinearNetwork, not {type(model).__name__}.")
-        for name, value, least in (
-            ("train_mb_size", train_mb_size, 1),
-            ("train_epochs", train_epochs, 1),
-            ("eval_mb_size", 1 if eval_mb_size is None else eval_mb_size, 1),
-            ("eval_every", eval_every, -1),
-        ):
-            if not isinstance(value, Integral) or value < least:
-                raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-        if not isinstance(shuffle, bool):
-            raise ValueError(f"shuffle must be True or False, not {shuffle!r}.")
-        if peval_mode not in ("experience", "epoch", "iteration"):
-            raise ValueError(
-                f"peval_mode must be 'experience', 'epoch' or 'iteration', not {peval_mode!r}."
-            )
+        if eval_mb_size is not None:
+            eval_mb_size = whole_number("eval_mb_size", eval_mb_size, 1)
         if evaluator is None:
             # Avalanche would warn that nothing is logged, which is just what None asks for.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -76,17 +64,17 @@ class GLNStrategy(SupervisedTemplate):
         super().__init__(
             model=model,
             optimizer=None,
-            train_mb_size=train_mb_size,
-            train_epochs=train_epochs,
+            train_mb_size=whole_number("train_mb_size", train_mb_size, 1),
+            train_epochs=whole_number("train_epochs", train_epochs, 1),
             eval_mb_size=eval_mb_size,
             device=device,
             plugins=plugins,
             evaluator=evaluator,
-            eval_every=eval_every,
-            peval_mode=peval_mode,
+            eval_every=whole_number("eval_every", eval_every, -1),
+            peval_mode=one_of("peval_mode", peval_mode, ("experience", "epoch", "iteration")),
         )
         refuse_gradient_plugins(self.plugins, type(self).__name__)
-        self.shuffle = shuffle
+        self.shuffle = flag("shuffle", shuffle)
         self.model.to(self.device)
 
     def train(self, experiences: Any, eval_streams: Any = None, **kwargs: Any) -> dict[str, Any]:

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln.isyana._hooks import OnePass
-from avalanche_gln.isyana._layers import HiddenLayers, Layer, LayerList
-from avalanche_gln.isyana._rules import checked_number, checked_seed
+from avalanche_gln._common.checks import real_number, seed_number
+from avalanche_gln._neurons.hooks import OnePass
+from avalanche_gln._neurons.layers import HiddenLayers, Layer, LayerList
 from avalanche_gln.strategies._experiences import (
     OrdinaryStepPlugin,
     batch_tasks,
@@ -38,10 +38,8 @@ class XdGPlugin(OrdinaryStepPlugin):
         self, gated_fraction: float = 0.8, *, layers: LayerList | None = None, seed: int = 0
     ) -> None:
         super().__init__()
-        self.gated_fraction = checked_number("gated_fraction", gated_fraction, minimum=0)
-        if self.gated_fraction >= 1:
-            raise ValueError(f"gated_fraction must be below 1, but is {gated_fraction!r}.")
-        self.seed = checked_seed(seed)
+        self.gated_fraction = real_number("gated_fraction", gated_fraction, 1, zero=True)
+        self.seed = seed_number(seed)
         self._layers = HiddenLayers(layers)
         self._hooks: OnePass | None = None
 

@@ -1,5 +1,9 @@
 """Avalanche benchmarks served from memory, for our strategies and Avalanche's own."""
 
+from avalanche_gln._common.moved import keep_old_names
+from avalanche_gln._reading import dataset as _dataset
+from avalanche_gln._reading import samples as _samples
+from avalanche_gln._reading.reader import read_tensors
 from avalanche_gln.streams._benchmark import Benchmark
 from avalanche_gln.streams._digits import split_digits
 from avalanche_gln.streams._mnist import permuted_mnist, split_mnist
@@ -13,6 +17,7 @@ __all__ = [
     "from_tensors",
     "omniglot",
     "permuted_mnist",
+    "read_tensors",
     "rotated_mnist",
     "split_cifar10",
     "split_cifar100",
@@ -20,3 +25,5 @@ __all__ = [
     "split_fashion_mnist",
     "split_mnist",
 ]
+
+keep_old_names(__name__, _dataset=_dataset, _samples=_samples)

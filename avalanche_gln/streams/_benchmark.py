@@ -10,8 +10,8 @@ from avalanche.benchmarks.scenarios.deprecated.classification_scenario import (
     ClassificationScenario,
 )
 
-from avalanche_gln.streams._dataset import MemoryDataset
-from avalanche_gln.streams._samples import Samples
+from avalanche_gln._reading.dataset import MemoryDataset
+from avalanche_gln._reading.samples import Samples
 
 Scenario = Literal["domain", "class", "task"]
 

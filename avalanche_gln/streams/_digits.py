@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
+from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, split_by_class
-from avalanche_gln.streams._samples import Samples
 
 
 def split_digits(scenario: Scenario = "domain", *, validation: float = 0.0) -> Benchmark:

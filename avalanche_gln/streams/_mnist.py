@@ -6,9 +6,9 @@ from numbers import Integral
 import numpy as np
 from torchvision.datasets import MNIST
 
+from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options, split_by_class
 from avalanche_gln.streams._root import Root, data_root, missing_data
-from avalanche_gln.streams._samples import Samples
 
 _FILES = [name.removesuffix(".gz") for name, _ in MNIST.resources]
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
+from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options
 from avalanche_gln.streams._omniglot_files import N_CHARACTERS, SIZE, read_alphabets
 from avalanche_gln.streams._root import Root
-from avalanche_gln.streams._samples import Samples
 
 _N_TRAIN = 14
 _SIDE = 28

@@ -10,10 +10,10 @@ import torch
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import rotate
 
+from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options
 from avalanche_gln.streams._mnist import load_mnist
 from avalanche_gln.streams._root import Root
-from avalanche_gln.streams._samples import Samples
 
 _ISYANA_ANGLES = (38, 141, 73, 138, 134, 80, 145, 130, 72, 135)
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options
-from avalanche_gln.streams._samples import Samples
 
 
 def from_tensors(

@@ -4,10 +4,10 @@ from numbers import Integral
 
 from torchvision.datasets import CIFAR10, CIFAR100, FashionMNIST
 
+from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options, split_by_class
 from avalanche_gln.streams._mnist import load_mnist
 from avalanche_gln.streams._root import Root, data_root, missing_data
-from avalanche_gln.streams._samples import Samples
 
 
 def split_fashion_mnist(

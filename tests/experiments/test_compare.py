@@ -13,8 +13,7 @@ from avalanche_gln.experiments import ConfigurationError, Method, _job
 from avalanche_gln.experiments._registry import DEFAULT_METHODS, METHODS, SCENARIOS
 from avalanche_gln.experiments._settings import THESIS, resolve
 from avalanche_gln.experiments._tuned import TUNED
-from avalanche_gln.streams import split_digits
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import read_tensors, split_digits
 from tests.experiments import own
 
 BLOBS, OWN = "tests.experiments.own:blobs", "tests.experiments.own:method"

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, RMSprop
 
+from avalanche_gln._neurons.steps import StepScaler
 from avalanche_gln.isyana import RateController
-from avalanche_gln.isyana._steps import StepScaler
 from tests.isyana.helpers import batches, step
 
 OPTIMIZERS = {

@@ -9,8 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from avalanche_gln.lightning import ISYANACallback, StreamDataModule, fit_stream
 from avalanche_gln.strategies import GrowPGLN
-from avalanche_gln.streams import from_tensors, split_digits
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import from_tensors, read_tensors, split_digits
 from tests.adapters import SMALL, assert_same, run_python, silent, stream_accuracy
 from tests.lightning import killed_run
 from tests.lightning.parts import MLP, Crash, every_step, growing, options, trainer

@@ -14,8 +14,7 @@ from torchmetrics.classification import MulticlassF1Score
 
 from avalanche_gln import models, strategies
 from avalanche_gln.lightning import GLNModule, StreamDataModule
-from avalanche_gln.streams import split_digits
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import read_tensors, split_digits
 from tests.adapters import SMALL, assert_same, silent
 from tests.lightning.parts import QUIET, growing, trainer
 

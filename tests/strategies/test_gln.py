@@ -5,8 +5,7 @@ from avalanche.core import SupervisedPlugin
 
 from avalanche_gln import models
 from avalanche_gln.strategies import GLN, AdaptivePGLN, GrowPGLN, ProtoGLN
-from avalanche_gln.streams import split_digits
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import read_tensors, split_digits
 from tests.adapters import SMALL, assert_same, differ, silent, stream_accuracy
 
 DIGITS = split_digits()

@@ -5,8 +5,7 @@ from functools import cache
 import pytest
 
 from avalanche_gln.strategies import GLN, AdaptivePGLN, GrowPGLN, ProtoGLN
-from avalanche_gln.streams import from_tensors, permuted_mnist, split_mnist
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import from_tensors, permuted_mnist, read_tensors, split_mnist
 from tests.adapters import DATA, needs_mnist, silent, stream_accuracy
 
 

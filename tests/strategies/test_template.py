@@ -20,8 +20,7 @@ from torch.utils.data import TensorDataset
 from avalanche_gln import strategies
 from avalanche_gln.models import GatedLinearNetwork, HalfspaceGating
 from avalanche_gln.strategies import GLN, GLNStrategy, GrowPGLN
-from avalanche_gln.streams import from_tensors, split_digits
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import from_tensors, read_tensors, split_digits
 from tests.adapters import SMALL, assert_same, silent, stream_accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Call to deprecated function")

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, default_collate
 
+from avalanche_gln._reading.batches import Batches
+from avalanche_gln._reading.reader import direct_reader, read_tensors
 from avalanche_gln.streams import from_tensors
-from avalanche_gln.streams._batches import Batches
-from avalanche_gln.streams._reader import direct_reader, read_tensors
 
 
 def datasets():

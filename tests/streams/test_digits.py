@@ -9,9 +9,8 @@ from avalanche.training import AGEM, EWC, Cumulative, LwF, Replay
 from avalanche.training.determinism.rng_manager import RNGManager
 from sklearn.datasets import load_digits
 
-from avalanche_gln.streams import split_digits
-from avalanche_gln.streams._dataset import MemoryDataset
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln._reading.dataset import MemoryDataset
+from avalanche_gln.streams import read_tensors, split_digits
 from tests.adapters import assert_same, silent
 
 pytestmark = pytest.mark.filterwarnings("ignore:Call to deprecated function")

@@ -6,8 +6,8 @@ import torch
 from torchvision.datasets import MNIST
 from torchvision.transforms import ToTensor
 
+from avalanche_gln._reading.reader import direct_reader, read_tensors
 from avalanche_gln.streams import permuted_mnist, split_mnist
-from avalanche_gln.streams._reader import direct_reader, read_tensors
 from tests.adapters import DATA, needs_mnist
 
 

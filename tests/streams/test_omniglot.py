@@ -7,8 +7,7 @@ import torch
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from avalanche_gln.streams import _omniglot_files, omniglot
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import _omniglot_files, omniglot, read_tensors
 
 ALPHABETS = {"images_background": "Zeta", "images_evaluation": "Alpha"}
 

@@ -3,9 +3,8 @@ import pytest
 import torch
 from scipy import ndimage
 
-from avalanche_gln.streams import _rotated, rotated_mnist
-from avalanche_gln.streams._reader import read_tensors
-from avalanche_gln.streams._samples import Samples
+from avalanche_gln._reading.samples import Samples
+from avalanche_gln.streams import _rotated, read_tensors, rotated_mnist
 
 
 @pytest.fixture

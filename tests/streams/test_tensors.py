@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from avalanche_gln.streams import from_tensors
-from avalanche_gln.streams._reader import read_tensors
+from avalanche_gln.streams import from_tensors, read_tensors
 
 X = torch.arange(24.0).reshape(6, 2, 2)
 Y = torch.tensor([0, 1, 0, 1, 4, 4])

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln.models._arrays import Array, State
-from avalanche_gln.models._checks import whole_number
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._learner import Batch, Blueprint, Learner
 from avalanche_gln.models._one_against_all import OneAgainstAll

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from avalanche_gln._common.checks import real_number
 from avalanche_gln.models._arrays import Array
-from avalanche_gln.models._checks import real_number
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing_router import GrowingRouter
 from avalanche_gln.models._inputs import LARGEST_VALUE

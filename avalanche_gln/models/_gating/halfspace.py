@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln.models._arrays import Array, State, Table, pad, padded_width
-from avalanche_gln.models._checks import whole_number
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.on_device import DeviceRows
 from avalanche_gln.models._gating.sketch import BLOCK, Query, Sketch

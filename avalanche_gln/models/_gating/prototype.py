@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln.models._arrays import Array, State, Table, pad
-from avalanche_gln.models._checks import whole_number
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.pool import Pool
 from avalanche_gln.models._inputs import as_rows, as_tensor

@@ -14,8 +14,8 @@ from avalanche.benchmarks.utils.transform_groups import TransformGroups
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from avalanche_gln.streams._reader import Reader, direct_reader
-from avalanche_gln.streams._samples import Samples
+from avalanche_gln._reading.reader import Reader, direct_reader
+from avalanche_gln._reading.samples import Samples
 
 
 class MemoryDataset(TaskAwareSupervisedClassificationDataset):

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from avalanche_gln.isyana._hooks import OnePass
+from avalanche_gln._neurons.hooks import OnePass
 
 Layer = nn.Linear | nn.Conv2d
 LayerList = Iterable[str | nn.Module]

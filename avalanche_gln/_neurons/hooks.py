@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from avalanche_gln.isyana._activations import Follower, Listener
+from avalanche_gln._neurons.activations import Follower, Listener
 
 
 class OnePass:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from avalanche_gln.streams._reader import direct_reader
+from avalanche_gln._reading.reader import direct_reader
 
 
 class Batches:

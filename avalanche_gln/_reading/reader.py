@@ -15,7 +15,7 @@ from avalanche.benchmarks.utils.flat_data import ConstantSequence, FlatData
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from avalanche_gln.streams._samples import Samples
+from avalanche_gln._reading.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,10 @@ def read_tensors(dataset: Any) -> tuple[Tensor, Tensor]:
 
 
 def _is_plain(function: Any) -> bool:
-    return getattr(function, "__module__", None) in {
+    """Whether a ``__getitem__`` or collate function is a library's plain one, or this package's."""
+    module = str(getattr(function, "__module__", None))
+    return module.startswith(f"{__package__}.") or module in {
         "avalanche.benchmarks.utils.data",
-        "avalanche_gln.streams._dataset",
         "torch.utils.data._utils.collate",
         "torch.utils.data.dataloader",
     }

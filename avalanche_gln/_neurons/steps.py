@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim import SGD, Optimizer
 from torch.utils.hooks import RemovableHandle
 
-from avalanche_gln.isyana._layers import Layer
+from avalanche_gln._neurons.layers import Layer
 
 
 class StepScaler:

@@ -1,0 +1,1 @@
+"""Samples in memory, and reading Avalanche data sets quickly, for streams and their consumers."""

@@ -1,0 +1,16 @@
+from ._accuracy_matrix import AccuracyMatrixPlugin as AccuracyMatrixPlugin
+from ._checkpoint import load_checkpoint as load_checkpoint
+from ._checkpoint import save_checkpoint as save_checkpoint
+from ._gln import GLN as GLN
+from ._gln import AdaptivePGLN as AdaptivePGLN
+from ._gln import GrowPGLN as GrowPGLN
+from ._gln import ProtoGLN as ProtoGLN
+from ._isyana import ISYANA as ISYANA
+from ._isyana import ISYANAPlugin as ISYANAPlugin
+from ._random_features import RandomFeatureLDA as RandomFeatureLDA
+from ._rate_controls import ConstantRatePlugin as ConstantRatePlugin
+from ._rate_controls import FallingRatePlugin as FallingRatePlugin
+from ._size_metrics import gln_metrics as gln_metrics
+from ._synaptic_intelligence import SIPlugin as SIPlugin
+from ._template import GLNStrategy as GLNStrategy
+from ._xdg import XdGPlugin as XdGPlugin
