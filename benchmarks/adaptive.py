@@ -22,8 +22,8 @@ from torchvision.models import resnet18
 from avalanche_gln import AdaptivePGLN
 from avalanche_gln.experiments import Method, compare
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork
-from avalanche_gln.models._gating.adaptive import Design
-from avalanche_gln.models._gating.labelled_pool import LabelledPool
+from avalanche_gln.models._learners.adaptive import Design
+from avalanche_gln.models._learners.labelled_pool import LabelledPool
 from avalanche_gln.streams import omniglot, permuted_mnist, read_tensors, split_digits, split_mnist
 
 TARGETS = {
@@ -36,7 +36,7 @@ TARGETS = {
 
 def targets(args):
     for name in args.rows:
-        build, budget = TARGETS[name]
+        build, budget = (lambda seed: split_digits(), "1MiB") if args.tiny else TARGETS[name]
         figures = []
         for seed in args.seeds:
             benchmark, strategy = build(seed), AdaptivePGLN(budget, seed=seed, evaluator=None)
@@ -184,7 +184,8 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("part", choices=parts, nargs="?", default="targets")
+    parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--rows", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--budgets", nargs="+", type=int, default=[8, 64, 512], help="in MiB")

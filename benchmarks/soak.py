@@ -25,7 +25,7 @@ from avalanche_gln.models import (
     HalfspaceGating,
     PrototypeGating,
 )
-from avalanche_gln.models._gating.adaptive import Design
+from avalanche_gln.models._learners.adaptive import Design
 
 WIDTH, BATCH, OFFSET = 12, 2000, 1e4
 #: Memory that the process may gain beside the model: the allocator's leftovers and huge pages.
@@ -98,6 +98,7 @@ def main():
     )
     parser.add_argument("--samples", type=int, default=5_000_000)
     parser.add_argument("--gatings", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     args = parser.parse_args()
     print(
         "| Gating | Samples | Classes | Model, MB | Process growth, MB | Accuracy, % "
@@ -106,6 +107,9 @@ def main():
     )
     sizes = [(args.samples, 4), (max(args.samples // 100, BATCH), 1000)]
     runs = [(name, *size) for name in args.gatings for size in sizes]
+    if args.tiny:
+        soak(args.gatings[0], BATCH, 4)
+        return
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         sound = [pool.submit(soak, *run).result() for run in runs]
     sys.exit(0 if all(sound) else "A run was not sound.")

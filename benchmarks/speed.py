@@ -23,8 +23,8 @@ from avalanche_gln.models import (
     HalfspaceGating,
     PrototypeGating,
 )
-from avalanche_gln.models._gating import sketch
 from avalanche_gln.models._gating.growing_router import GrowingRouter
+from avalanche_gln.models._search import sketch
 from avalanche_gln.streams._root import data_root
 
 BATCH = 1024
@@ -67,11 +67,13 @@ def learn(x, y):
     print("| Model | Learn, µs | Cost | Target | Predict, µs | Batch 1: learn, predict, µs |")
     print("| --- | --- | --- | --- | --- | --- |")
     for name, (gating, n, target) in MODELS.items():
+        n = min(n, len(x))
         network = GatedLinearNetwork(gating, n_classes=10, seed=0)
         learning = seconds(in_batches, network.learn, BATCH, x[:n], y[:n]) / n
-        predicting = seconds(in_batches, network, BATCH, x[:4096]) / 4096
-        one = seconds(in_batches, network.learn, 1, x[:100], y[:100]) / 100
-        one_predicted = seconds(in_batches, network, 1, x[:100]) / 100
+        predicting = seconds(in_batches, network, BATCH, x[:4096]) / len(x[:4096])
+        few = min(100, len(x) // 80)
+        one = seconds(in_batches, network.learn, 1, x[:few], y[:few]) / few
+        one_predicted = seconds(in_batches, network, 1, x[:few]) / few
         print(
             f"| {name} | {learning * 1e6:.0f} | {learning * flops / 1e6:.1f} | {target} "
             f"| {predicting * 1e6:.0f} | {one * 1e6:.0f}, {one_predicted * 1e6:.0f} |"
@@ -82,13 +84,14 @@ def tasks(x, y):
     """How time and memory grow over 80 permutations of 512 samples."""
     print("| Model | Tasks | µs a sample, last 8 tasks | Model, MB | Process growth, MB |")
     print("| --- | --- | --- | --- | --- |")
+    size = min(512, len(x) // 81)
     for name in ("GLN", "GrowPGLN"):
         network = GatedLinearNetwork(MODELS[name][0], n_classes=10, seed=0, max_memory="12GiB")
         before, times = psutil.Process().memory_info().rss, []
         for task in range(1, 81):
             order = torch.randperm(784, generator=torch.Generator().manual_seed(task))
-            rows = slice(512 * task, 512 * (task + 1))
-            times.append(seconds(network.learn, x[rows][:, order], y[rows]) / 512)
+            rows = slice(size * task, size * (task + 1))
+            times.append(seconds(network.learn, x[rows][:, order], y[rows]) / size)
             if task in (8, 40, 80):
                 grown = psutil.Process().memory_info().rss - before
                 print(
@@ -140,12 +143,15 @@ def main():
     )
     parser.add_argument("parts", nargs="*", default=list(parts), help="by default all")
     parser.add_argument("--root", help="the data folder; by default $AVALANCHE_GLN_DATA")
+    parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"choose from {', '.join(parts)}, not {', '.join(unknown)}")
 
     data = MNIST(data_root(args.root, "mnist"))
     x, y = data.data.flatten(1) / 255, data.targets
+    if args.tiny:
+        x, y = x[:160], y[:160]
     print(f"{torch.get_num_threads()} threads. Compiling: {seconds(compile_kernels, x, y):.1f} s")
     for name in args.parts:
         print(f"\n{parts[name].__doc__}")

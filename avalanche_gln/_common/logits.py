@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-# Avalanche's own value for an inactive class. Minus infinity would make the loss infinite.
-_INACTIVE = -1000.0
+#: Avalanche's own value for an inactive class. Minus infinity would make the loss infinite.
+UNSEEN = -1000.0
 
 
 def widen(logits: Tensor, width: int) -> Tensor:
@@ -12,7 +12,7 @@ def widen(logits: Tensor, width: int) -> Tensor:
     missing = width - logits.shape[1]
     if missing <= 0:
         return logits
-    floor = logits.amin(dim=1, keepdim=True).clamp(max=_INACTIVE)
+    floor = logits.amin(dim=1, keepdim=True).clamp(max=UNSEEN)
     return torch.cat([logits, floor.expand(-1, missing)], dim=1)
 
 

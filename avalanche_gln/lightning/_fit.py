@@ -13,7 +13,7 @@ from avalanche_gln._common.logits import widen
 from avalanche_gln.lightning._checkpoint_io import AtomicCheckpointIO
 from avalanche_gln.lightning._data import StreamDataModule
 from avalanche_gln.metrics import AccuracyMatrix
-from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.models import OnlineClassifier
 
 _WOULD_CUT_THE_STREAM = ("max_epochs", "min_epochs", "limit_train_batches", "overfit_batches")
 
@@ -138,7 +138,7 @@ def _predict(
     batch = trainer.strategy.batch_to_device(batch, module.device)
     own_step = is_overridden("predict_step", module)
     predictions = module.predict_step(batch, number) if own_step else module(batch[0])
-    gated = any(isinstance(part, GatedLinearNetwork) for part in module.modules())
+    gated = any(isinstance(part, OnlineClassifier) for part in module.modules())
     if gated and predictions.ndim == 2:
         # Its one column before it has met a second class is no binary logit.
         predictions = widen(predictions, 2)

@@ -16,19 +16,21 @@ from avalanche_gln.lightning._boundaries import ends_experience
 from avalanche_gln.lightning._class_parallel import ClassParallelStrategy
 from avalanche_gln.lightning._scores import Scores
 from avalanche_gln.lightning._unpack import unpack
-from avalanche_gln.models import GatedLinearNetwork, GrowingGating
+from avalanche_gln.models import GrowingGating, OnlineClassifier
 
 #: Hyperparameters that a state does not depend on, so that loading cannot notice a change.
-_RULE = ("lr", "saturation", "threshold", "dropout")
+_RULE = ("lr", "saturation", "threshold", "dropout", "width", "shrinkage")
+_SIZES = {"regions": "n_regions", "prototypes": "n_prototypes", "model_bytes": "nbytes"}
 
 
 class GLNModule(LightningModule):
-    """Trains a :class:`GatedLinearNetwork` to the very state that the Avalanche strategies reach.
+    """Trains an `OnlineClassifier` to the very state that the Avalanche strategies reach.
 
     A batch is ``(x, y)``, ``(x, y, task)`` with the task ignored, or a dict with ``"x"``, ``"y"``
     and optionally ``"context"``. The module logs ``train_acc`` and ``train_loss``, taken before
-    each sample's update; ``val_acc``, ``val_loss``, ``test_acc`` and ``test_loss``; and the
-    network's ``regions``, ``prototypes`` and ``model_bytes``. ``predict`` returns logits.
+    each sample's update; ``val_acc``, ``val_loss``, ``test_acc`` and ``test_loss``; and
+    ``model_bytes``, with a gated network's ``regions`` and ``prototypes``.
+    ``predict`` returns logits.
 
     Args:
         network: the network. Checkpoints hold its ``config``, which is accepted in its place.
@@ -40,19 +42,23 @@ class GLNModule(LightningModule):
 
     def __init__(
         self,
-        network: GatedLinearNetwork,
+        network: OnlineClassifier,
         *,
         prune: bool = False,
         metrics: Metric | MetricCollection | None = None,
     ) -> None:
         super().__init__()
         if isinstance(network, Mapping):
-            network = GatedLinearNetwork.from_config(dict(network))
-        if not isinstance(network, GatedLinearNetwork):
-            raise TypeError(f"network must be a GatedLinearNetwork, not {type(network).__name__}.")
-        if prune and not isinstance(network.gating, GrowingGating):
-            raise ValueError(f"prune needs GrowingGating, not {type(network.gating).__name__}.")
-        self.network = network
+            network = OnlineClassifier.from_config(network)
+        if not isinstance(network, OnlineClassifier):
+            raise TypeError(
+                "network must be an OnlineClassifier such as a GatedLinearNetwork, "
+                f"not {type(network).__name__}."
+            )
+        gating = getattr(network, "gating", network)
+        if prune and not isinstance(gating, GrowingGating):
+            raise ValueError(f"prune needs GrowingGating, not {type(gating).__name__}.")
+        self.network: Any = network
         self.prune = bool(prune)
         self.automatic_optimization = False
         if metrics is not None and not isinstance(metrics, MetricCollection):
@@ -65,7 +71,7 @@ class GLNModule(LightningModule):
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         """``[batch, classes]`` logits."""
-        return self.network(x, context)
+        return self.network(x) if context is None else self.network(x, context)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """An optimizer of nothing, whose steps advance ``global_step``."""
@@ -105,8 +111,8 @@ class GLNModule(LightningModule):
         x, y, _, context = unpack(batch)
         skip, self._already_learned = self._already_learned, 0
         self._batch_start = self.network.n_samples_seen - skip
-        x, y, context = x[skip:], y[skip:], None if context is None else context[skip:]
-        logits = self.network.learn(x, y, context)
+        y, side = y[skip:], [] if context is None else [context[skip:]]
+        logits = self.network.learn(x[skip:], y, *side)
         if self.prune and ends_experience(self.trainer, batch_idx):
             self.network.prune()
         # Without a step, ModelCheckpoint would write nothing and max_steps would be ignored.
@@ -119,12 +125,10 @@ class GLNModule(LightningModule):
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         """Log the network's size."""
         self._batch_start = None
-        network = self.network
-        sizes = torch.tensor([network.n_regions, network.n_prototypes, network.nbytes])
+        names = [name for name, attribute in _SIZES.items() if hasattr(self.network, attribute)]
+        sizes = torch.tensor([getattr(self.network, _SIZES[name]) for name in names])
         sizes = self.trainer.strategy.reduce(sizes.to(self.device), reduce_op="sum")
-        self.log_dict(
-            dict(zip(("regions", "prototypes", "model_bytes"), sizes.float(), strict=True))
-        )
+        self.log_dict(dict(zip(names, sizes.float(), strict=True)))
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         """Score the batch."""
@@ -171,7 +175,7 @@ class GLNModule(LightningModule):
         ours = self.network.config
         saved = checkpoint.get(self.CHECKPOINT_HYPER_PARAMS_KEY, {}).get("network")
         if isinstance(saved, Mapping):
-            ours, saved = ours | ours["gating"], {**saved, **saved["gating"]}
+            ours, saved = ours | ours.get("gating", {}), {**saved, **saved.get("gating", {})}
             changed = [name for name in _RULE if ours.get(name) != saved.get(name)]
             if changed:
                 changes = ", ".join(f"{n}={ours.get(n)!r}, not {saved.get(n)!r}" for n in changed)

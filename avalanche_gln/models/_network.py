@@ -1,6 +1,5 @@
 """The gated linear network, as users see it."""
 
-import copy
 import dataclasses
 import os
 import warnings
@@ -14,22 +13,22 @@ from torch import Tensor, nn
 
 from avalanche_gln._common.checks import whole_number
 from avalanche_gln._common.sizes import parse_bytes
-from avalanche_gln.models import _file_format
-from avalanche_gln.models._arrays import Array
-from avalanche_gln.models._core import Core
+from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._data.inputs import as_labels, as_samples
+from avalanche_gln.models._engine_module import EngineModule
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
-from avalanche_gln.models._inputs import as_labels, as_samples
-from avalanche_gln.models._interrupts import uninterrupted
-from avalanche_gln.models._module import CoreModule
-from avalanche_gln.models._settings import Settings, arguments_from, fingerprint
-from avalanche_gln.models._team import Ranks
+from avalanche_gln.models._runtime import file_format
+from avalanche_gln.models._runtime.engine import Engine
+from avalanche_gln.models._runtime.interrupts import uninterrupted
+from avalanche_gln.models._runtime.settings import Settings, arguments_from, fingerprint
+from avalanche_gln.models._runtime.sharding import Sharded
 
 #: The samples after which a gating's settings are judged.
 _ENOUGH_TO_JUDGE = 100
 
 
-class GatedLinearNetwork(CoreModule):
+class GatedLinearNetwork(EngineModule):
     """A classifier that learns one sample at a time, without backpropagation.
 
     Each neuron's gate maps the context to one region, whose weights give a logit ``a = w·u + b``
@@ -81,9 +80,8 @@ class GatedLinearNetwork(CoreModule):
         max_memory: int | str | None = None,
         backend: str = "auto",
     ) -> None:
-        if isinstance(features, nn.Module):
-            features = copy.deepcopy(features).requires_grad_(False).eval()
-        settings = Settings.check(
+        super().__init__(features)
+        self._settings = Settings.check(
             gating,
             n_classes,
             layers,
@@ -91,12 +89,11 @@ class GatedLinearNetwork(CoreModule):
             standardize,
             statistics_from,
             saturation,
-            features,
+            self.features,
             seed,
             max_memory,
             backend,
         )
-        super().__init__(settings, features)
 
     def learn(self, x: ArrayLike, y: ArrayLike, context: ArrayLike | None = None) -> Tensor:
         """Make one update for each sample, in order.
@@ -116,22 +113,23 @@ class GatedLinearNetwork(CoreModule):
         samples = self._read(x, context)
         if len(labels) != len(samples[0]):
             raise ValueError(f"x has {len(samples[0])} samples, but y has {len(labels)} labels.")
-        self._team.check_same("batches", *samples, labels, np.array(self.n_samples_seen))
+        self._shards.check_same("batches", *samples, labels, np.array(self.n_samples_seen))
         if len(labels) == 0:
             return self._neutral_logits(0)
 
         widths = [part.shape[1] for part in samples]
-        core = self._core or Core(self._settings, widths, self.features, self._device, self._team)
-        before = core.n_samples
+        engine = self._engine or Engine(
+            self._settings, widths, self.features, self._device, self._shards
+        )
+        before = engine.n_samples
         try:
-            self._core = core
-            logits = core.learn(samples, labels)
+            self._engine = engine
+            logits = engine.learn(samples, labels)
         finally:
-            self._core = core if core.n_samples else None
-        if before < _ENOUGH_TO_JUDGE <= core.n_samples:
-            complaint = core.learner.complaint(core.n_samples)
-            if complaint:
-                warnings.warn(complaint, stacklevel=2)
+            self._engine = engine if engine.n_samples else None
+        due = before < _ENOUGH_TO_JUDGE <= engine.n_samples
+        if due and (warning := engine.learner.warning(engine.n_samples)):
+            warnings.warn(warning, stacklevel=2)
         return torch.from_numpy(logits).to(self._device)
 
     def forward(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
@@ -141,10 +139,10 @@ class GatedLinearNetwork(CoreModule):
         far. Labels in between that have not been seen get -1000 or less.
         """
         samples = self._read(x, context)
-        self._team.check_same("batches", *samples, np.array(self.n_samples_seen))
-        if self._core is None or len(samples[0]) == 0:
+        self._shards.check_same("batches", *samples, np.array(self.n_samples_seen))
+        if self._engine is None or len(samples[0]) == 0:
             return self._neutral_logits(len(samples[0]))
-        return torch.from_numpy(self._core.predict(samples)).to(self._device)
+        return torch.from_numpy(self._engine.predict(samples)).to(self._device)
 
     def prune(self, max_count: int = 1) -> int:
         """Free the regions that trained on at most ``max_count`` samples, and say how many.
@@ -155,7 +153,7 @@ class GatedLinearNetwork(CoreModule):
         if not isinstance(self.gating, GrowingGating):
             raise ValueError(f"Only GrowingGating can be pruned, not {type(self.gating).__name__}.")
         with uninterrupted():
-            return self._core.learner.prune(max_count) if self._core else 0
+            return self._engine.learner.prune(max_count) if self._engine else 0
 
     @property
     def gating(self) -> Gating:
@@ -170,7 +168,7 @@ class GatedLinearNetwork(CoreModule):
     @property
     def classes(self) -> list[int]:
         """The labels that the network can predict, in order."""
-        return list(self._core.classes) if self._core else []
+        return list(self._engine.classes) if self._engine else []
 
     @property
     def max_memory(self) -> int | None:
@@ -179,11 +177,11 @@ class GatedLinearNetwork(CoreModule):
 
     @max_memory.setter
     def max_memory(self, size: int | str | None) -> None:
-        size = self.gating._max_memory if size is None else parse_bytes("max_memory", size)
+        size = self._settings.family.budget if size is None else parse_bytes("max_memory", size)
         settings = dataclasses.replace(self._settings, max_memory=size)
         with uninterrupted():
-            if self._core:
-                self._core = self._core.with_limit(settings, self.features)
+            if self._engine:
+                self._engine = self._engine.with_limit(settings, self.features)
             self._settings = settings
 
     @property
@@ -194,22 +192,22 @@ class GatedLinearNetwork(CoreModule):
     @property
     def n_samples_seen(self) -> int:
         """The samples learned so far."""
-        return self._core.n_samples if self._core else 0
+        return self._engine.n_samples if self._engine else 0
 
     @property
     def n_regions(self) -> int:
         """The regions, over all neurons, that have trained on a sample."""
-        return self._core.learner.n_regions if self._core else 0
+        return self._engine.learner.n_regions if self._engine else 0
 
     @property
     def n_prototypes(self) -> int:
         """The distinct prototypes held."""
-        return self._core.learner.n_prototypes if self._core else 0
+        return self._engine.learner.n_prototypes if self._engine else 0
 
     @property
     def nbytes(self) -> int:
         """The memory of gates, weights and statistics, which ``max_memory`` limits."""
-        return self._core.nbytes if self._core else 0
+        return self._engine.nbytes if self._engine else 0
 
     @property
     def config(self) -> dict[str, Any]:
@@ -224,13 +222,13 @@ class GatedLinearNetwork(CoreModule):
         gating: Gating | None = None,
     ) -> Self:
         """An untrained network. Code is not in a `config`: pass ``features`` or a custom gating."""
-        return cls(**arguments_from(config, gating), features=features)
+        return cls._named_in(config)(**arguments_from(config, gating), features=features)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write configuration and state to one file. A failure leaves the previous file whole."""
         state = self.gather_state_dict()
         if state is not None:
-            _file_format.write(path, self.config | {"features": self.features is not None}, state)
+            file_format.write(path, self.config, state, self.features)
 
     @classmethod
     def load(
@@ -248,10 +246,7 @@ class GatedLinearNetwork(CoreModule):
             gating: If the network had a custom gating, that gating.
             max_memory: A limit in place of the saved one.
         """
-        config, state = _file_format.read(path)
-        if config.pop("features", False) != (features is not None):
-            had = "with" if features is None else "without"
-            raise ValueError(f"{path} was saved {had} features, so load it {had} features=.")
+        config, state = file_format.read(path, features)
         if max_memory is not None:
             config["max_memory"] = max_memory
         network = cls.from_config(config, features, gating)
@@ -264,23 +259,23 @@ class GatedLinearNetwork(CoreModule):
         From then on every rank must make the same calls with the same batches, and gets the logits
         that one process would. Counts, ``max_memory`` and ``state_dict`` concern the rank's share.
         """
-        if isinstance(self._team, Ranks):
+        if isinstance(self._shards, Sharded):
             return self
-        if not self.gating._splits_by_class:
+        if self._settings.family.shared:
             raise ValueError(
                 f"{type(self.gating).__name__} cannot be distributed: its classes share gates."
             )
-        team = Ranks(group)
-        state = self._state() | {"seed": np.array(team.first_ranks(self.seed), np.int64)}
+        shards = Sharded(group)
+        state = self._state() | {"seed": np.array(shards.first_ranks(self.seed), np.int64)}
         ignored = {"seed": None, "max_memory": None, "backend": None}
-        team.check_same("settings", *fingerprint(self.config | ignored))
-        self._team = team
+        shards.check_same("settings", *fingerprint(self.config | ignored))
+        self._shards = shards
         self._restore(state)
         return self
 
     def gather_state_dict(self) -> dict[str, Tensor] | None:
         """The whole model's ``state_dict`` on the first rank, and ``None`` on the others."""
-        whole = self._team.gather(self._state())
+        whole = self._shards.gather(self._state())
         if whole is None:
             return None
         state = {name: torch.from_numpy(value) for name, value in whole.items()}
@@ -294,9 +289,13 @@ class GatedLinearNetwork(CoreModule):
             [repr(self.gating), *(f"{n}={getattr(self._settings, n)!r}" for n in shown)]
         )
 
+    @classmethod
+    def _from_arguments(cls, arguments: dict[str, Any], features: nn.Module | None) -> Self:
+        return cls.from_config(arguments, features)
+
     def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
-        return as_samples(x, context, self.features, self._core.widths if self._core else None)
+        return as_samples(x, context, self.features, self._engine.widths if self._engine else None)
 
     def _neutral_logits(self, n_samples: int) -> Tensor:
-        width = self.n_classes or (self._core.classes[-1] + 1 if self._core else 1)
+        width = self.n_classes or (self._engine.classes[-1] + 1 if self._engine else 1)
         return torch.zeros(n_samples, width, dtype=torch.float32, device=self._device)

@@ -6,19 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln._common.checks import real_number, whole_number
+from avalanche_gln._common.checks import real_number, seed_number, whole_number
+from avalanche_gln._common.logits import UNSEEN
 from avalanche_gln._common.sizes import format_bytes
-from avalanche_gln.models import _triangle
-from avalanche_gln.models._inputs import as_labels, as_rows
-from avalanche_gln.models._memory import MemoryLimitError, available_bytes
+from avalanche_gln.models._data.inputs import as_labels, as_rows
+from avalanche_gln.models._learners import triangle
+from avalanche_gln.models._online import OnlineClassifier
+from avalanche_gln.models._runtime.budget import MemoryLimitError, available_bytes
 
 #: The kernel is scaled on this many first samples, so that batch size makes no difference.
 _CALIBRATION = 256
 _CHUNK = 2048
-_UNSEEN = -1000.0
 
 
-class RandomFeatureClassifier(nn.Module):
+class RandomFeatureClassifier(OnlineClassifier):
     """Gives a sample to the nearest class mean, in the Mahalanobis distance of random features.
 
     It keeps each class's mean and one scatter matrix, so nothing is forgotten. Only rounding
@@ -32,6 +33,7 @@ class RandomFeatureClassifier(nn.Module):
             between the first samples.
         shrinkage: how far the covariance is moved towards a multiple of the identity.
         seed: fixes the features. None draws one from torch's global generator.
+        features: a module to run on ``x`` first. The model keeps a frozen copy.
 
     Example:
         >>> x = torch.tensor([[0.0, 0], [1, 1], [0, 1], [1, 0]])
@@ -41,7 +43,6 @@ class RandomFeatureClassifier(nn.Module):
         [0, 0, 1, 1]
     """
 
-    n_classes = None
     frequencies: Tensor
     center: Tensor
     means: Tensor
@@ -58,8 +59,9 @@ class RandomFeatureClassifier(nn.Module):
         shrinkage: float = 0.001,
         *,
         seed: int | None = None,
+        features: nn.Module | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(features)
         self.n_features = whole_number("n_features", n_features, 2)
         if self.n_features % 2:
             raise ValueError(f"n_features must be even (sines and cosines), not {n_features}.")
@@ -70,7 +72,7 @@ class RandomFeatureClassifier(nn.Module):
                 f"n_features={n_features} needs {format_bytes(needed)}, more than is free."
             )
         seed = int(torch.randint(2**31, ())) if seed is None else seed
-        self.register_buffer("stored_seed", torch.tensor(whole_number("seed", seed, 0, 2**63 - 1)))
+        self.register_buffer("stored_seed", torch.tensor(seed_number(seed)))
         for name in ("frequencies", "center", "scatter", "held_x"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.float32))
         for name in ("counts", "held_y"):
@@ -91,7 +93,18 @@ class RandomFeatureClassifier(nn.Module):
     @property
     def nbytes(self) -> int:
         """The size of the state."""
-        return sum(buffer.nbytes for buffer in self.buffers())
+        return sum(buffer.nbytes for buffer in self.buffers(recurse=False))
+
+    @property
+    def classes(self) -> list[int]:
+        """The labels learned, in order."""
+        return self.counts.nonzero().flatten().tolist()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The hyperparameters as plain data, for `from_config`."""
+        names = ("n_features", "width", "shrinkage", "seed")
+        return {"model": "RandomFeatureClassifier"} | {name: getattr(self, name) for name in names}
 
     def learn(self, x: Any, y: Any) -> Tensor:
         """Take in a batch, and return ``[batch, classes]`` scores from before it.
@@ -136,14 +149,14 @@ class RandomFeatureClassifier(nn.Module):
         return torch.cat([angles.cos(), angles.sin()], 1)
 
     def _rows(self, x: Any) -> Tensor:
-        rows = torch.from_numpy(as_rows("x", x)).to(self.counts.device)
+        rows = torch.from_numpy(as_rows("x", x, self.features)).to(self.counts.device)
         if len(rows) and len(self.center) and rows.shape[1] != len(self.center):
             raise ValueError(f"x has width {rows.shape[1]}, but had {len(self.center)} before.")
         return rows
 
     def _predict(self, x: Tensor, weights: Tensor) -> Tensor:
         if len(x) == 0 or self.n_samples_seen == 0:
-            return x.new_full((len(x), max(len(self.counts), 1)), _UNSEEN)
+            return x.new_full((len(x), max(len(self.counts), 1)), UNSEEN)
         weights = weights.to(x.device)
         pieces = (self.embed(rows) for rows in x.split(_CHUNK))
         return torch.cat([_scores(piece, weights, self.means, self.counts) for piece in pieces])
@@ -157,7 +170,7 @@ class RandomFeatureClassifier(nn.Module):
         directions = torch.randn(x.shape[1], self.n_features // 2, generator=generator)
         self.frequencies = (directions / (self.width * distance)).to(x)
         self.center = first.mean(0).float()
-        self.scatter = x.new_zeros(_triangle.packed_length(self.n_features))
+        self.scatter = x.new_zeros(triangle.packed_length(self.n_features))
         self.means, self.counts = torch.zeros_like(self.means), torch.zeros_like(self.counts)
         done = len(x) >= _CALIBRATION
         self.held_x, self.held_y = (x.new_zeros(0), y.new_zeros(0)) if done else (x, y)
@@ -171,14 +184,14 @@ class RandomFeatureClassifier(nn.Module):
         shift = means - self.means[labels]
         share = (added / (before + added))[:, None]
         between = ((before[:, None] * share).sqrt() * shift).float()
-        _triangle.add_outer_products(self.scatter, torch.cat([features - means[index], between]))
+        triangle.add_outer_products(self.scatter, torch.cat([features - means[index], between]))
         self.means = self.means.index_add(0, labels, share * shift)
         self.counts = self.counts.index_add(0, labels, added)
 
     def _solve(self) -> Tensor:
         """``[classes, n_features]``: the means times the inverse of the shrunk covariance."""
         for dtype in (torch.float32, torch.float64):
-            covariance = _triangle.unpack(self.scatter, self.n_features, dtype)
+            covariance = triangle.unpack(self.scatter, self.n_features, dtype)
             covariance /= self.n_samples_seen
             # With one sample a class there is no scatter, and the nearest mean decides.
             variance = covariance.diagonal().mean().clamp(min=1e-6)
@@ -188,11 +201,15 @@ class RandomFeatureClassifier(nn.Module):
                 return torch.cholesky_solve(self.means.T.to(dtype), factor).T.double()
         return torch.linalg.solve(covariance, self.means.T).T
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        absent = {} if "features" in state["_modules"] else {"features": None}  # As in release 0.1.
+        super().__setstate__(state | absent)
+
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
         if (means := state.get(f"{prefix}means")) is not None and means.shape[1] != self.n_features:
             raise ValueError(f"The state has {means.shape[1]} features, not {self.n_features}.")
         with torch.inference_mode(False):
-            for name, buffer in self.named_buffers():
+            for name, buffer in self.named_buffers(recurse=False):
                 setattr(self, name, buffer.new_zeros(state.get(prefix + name, buffer).shape))
         self._weights = None
         super()._load_from_state_dict(state, prefix, *args)
@@ -202,5 +219,5 @@ def _scores(features: Tensor, weights: Tensor, means: Tensor, counts: Tensor) ->
     scores = features.double() @ weights.T - (weights * means).sum(1) / 2
     # Relative to the best class, because the part that all share can exceed float32's precision.
     scores = (scores - scores[:, counts > 0].amax(1, keepdim=True)).float()
-    floor = scores[:, counts > 0].amin(1, keepdim=True).clamp(max=_UNSEEN)
+    floor = scores[:, counts > 0].amin(1, keepdim=True).clamp(max=UNSEEN)
     return torch.where(counts > 0, scores, floor)

@@ -1,27 +1,27 @@
 """The gated strategies (Veness et al., 2021; Munari, 2022), and this project's AdaptivePGLN."""
 
-import difflib
-import inspect
 import warnings
+from collections.abc import Sequence
 from typing import Any, Literal
 
+import torch
 from avalanche.benchmarks.scenarios.online import OnlineCLExperience
-from torch import Tensor
+from avalanche.training.plugins.evaluation import default_evaluator
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
 
 from avalanche_gln import models
-from avalanche_gln.strategies._template import GLNStrategy
+from avalanche_gln._common.checks import flag
+from avalanche_gln.strategies._template import Evaluator, GLNStrategy, arguments_for
 
 
 class GLN(GLNStrategy):
     """A Gated Linear Network whose neurons choose their weights by random hyperplanes.
 
+    The keyword arguments are those of `GatedLinearNetwork` and of `GLNStrategy`.
+
     Args:
         n_hyperplanes: hyperplanes per neuron, which make ``2 ** n_hyperplanes`` regions.
-        **options: those of :class:`GatedLinearNetwork` (``n_classes``, ``layers``, ``lr``,
-            ``standardize``, ``statistics_from``, ``saturation``, ``features``, ``seed``,
-            ``max_memory``, ``backend``) and of :class:`GLNStrategy` (``shuffle``,
-            ``train_mb_size``, ``train_epochs``, ``eval_mb_size``, ``device``, ``plugins``,
-            ``evaluator``, ``eval_every``, ``peval_mode``).
 
     Example:
         >>> from avalanche_gln.streams import split_digits
@@ -32,37 +32,84 @@ class GLN(GLNStrategy):
         1347
     """
 
-    def __init__(self, n_hyperplanes: int = 6, **options: Any) -> None:
+    def __init__(
+        self,
+        n_hyperplanes: int = 6,
+        *,
+        n_classes: int | None = None,
+        layers: Sequence[int] | None = None,
+        lr: float | None = None,
+        standardize: str | None = None,
+        statistics_from: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+        saturation: str = "skip",
+        features: nn.Module | None = None,
+        seed: int | None = None,
+        max_memory: int | str | None = None,
+        backend: str = "auto",
+        shuffle: bool = True,
+        train_mb_size: int = 1024,
+        train_epochs: int = 1,
+        eval_mb_size: int | None = 1024,
+        device: str | torch.device = "cpu",
+        plugins: Sequence[Any] | None = None,
+        evaluator: Evaluator = default_evaluator,
+        eval_every: int = -1,
+        peval_mode: str = "epoch",
+    ) -> None:
         gating = models.HalfspaceGating(n_hyperplanes=n_hyperplanes)
-        super().__init__(**_with_network(self, gating, options))
+        super().__init__(**_with_network(gating, locals()))
 
 
 class ProtoGLN(GLNStrategy):
     """A Gated Linear Network whose neurons choose their weights by the nearest fixed prototype.
 
+    The keyword arguments are those of `GatedLinearNetwork` and of `GLNStrategy`.
+
     Args:
         n_prototypes: prototypes, and so regions, per neuron.
         prototypes: samples ``[samples, ...]`` to draw them from; by default they are random.
             Samples of later experiences make the result an upper bound.
-        **options: as for :class:`GLN`.
     """
 
     def __init__(
-        self, n_prototypes: int = 64, prototypes: Tensor | None = None, **options: Any
+        self,
+        n_prototypes: int = 64,
+        prototypes: Tensor | None = None,
+        *,
+        n_classes: int | None = None,
+        layers: Sequence[int] | None = None,
+        lr: float | None = None,
+        standardize: str | None = None,
+        statistics_from: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+        saturation: str = "skip",
+        features: nn.Module | None = None,
+        seed: int | None = None,
+        max_memory: int | str | None = None,
+        backend: str = "auto",
+        shuffle: bool = True,
+        train_mb_size: int = 1024,
+        train_epochs: int = 1,
+        eval_mb_size: int | None = 1024,
+        device: str | torch.device = "cpu",
+        plugins: Sequence[Any] | None = None,
+        evaluator: Evaluator = default_evaluator,
+        eval_every: int = -1,
+        peval_mode: str = "epoch",
     ) -> None:
         gating = models.PrototypeGating(n_prototypes=n_prototypes, prototypes=prototypes)
-        super().__init__(**_with_network(self, gating, options))
+        super().__init__(**_with_network(gating, locals()))
 
 
 class GrowPGLN(GLNStrategy):
     """A Gated Linear Network whose neurons keep each unfamiliar sample as a new prototype.
+
+    The keyword arguments are those of `GatedLinearNetwork` and of `GLNStrategy`.
 
     Args:
         threshold: the distance from a neuron's nearest prototype at which a sample becomes one.
             ``"auto"`` is the mean distance between the first samples.
         dropout: the chance that a hidden neuron sits out a training sample.
         prune: after each experience, remove the regions that learned a single sample.
-        **options: as for :class:`GLN`.
     """
 
     def __init__(
@@ -70,13 +117,30 @@ class GrowPGLN(GLNStrategy):
         threshold: float | Literal["auto"] = "auto",
         dropout: float = 0.5,
         prune: bool = False,
-        **options: Any,
+        *,
+        n_classes: int | None = None,
+        layers: Sequence[int] | None = None,
+        lr: float | None = None,
+        standardize: str | None = None,
+        statistics_from: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+        saturation: str = "skip",
+        features: nn.Module | None = None,
+        seed: int | None = None,
+        max_memory: int | str | None = None,
+        backend: str = "auto",
+        shuffle: bool = True,
+        train_mb_size: int = 1024,
+        train_epochs: int = 1,
+        eval_mb_size: int | None = 1024,
+        device: str | torch.device = "cpu",
+        plugins: Sequence[Any] | None = None,
+        evaluator: Evaluator = default_evaluator,
+        eval_every: int = -1,
+        peval_mode: str = "epoch",
     ) -> None:
-        if not isinstance(prune, bool):
-            raise ValueError(f"prune must be True or False, not {prune!r}.")
         gating = models.GrowingGating(threshold=threshold, dropout=dropout)
-        super().__init__(**_with_network(self, gating, options))
-        self.prune = prune
+        super().__init__(**_with_network(gating, locals()))
+        self.prune = flag("prune", prune)
         self._prune_due = False
         self._pieces_seen = 0
 
@@ -118,30 +182,39 @@ class GrowPGLN(GLNStrategy):
 class AdaptivePGLN(GLNStrategy):
     """A gated network for class-incremental learning in bounded memory, with nothing to tune.
 
+    The keyword arguments are those of `GatedLinearNetwork` and of `GLNStrategy`.
+
     Args:
         max_memory: the most that the network's state may take, in bytes or as in ``"512MiB"``.
-        **options: as for :class:`GLN`.
     """
 
-    def __init__(self, max_memory: int | str = "1GiB", **options: Any) -> None:
-        options["max_memory"] = max_memory
-        super().__init__(**_with_network(self, models.AdaptiveGating(), options))
+    def __init__(
+        self,
+        max_memory: int | str = "1GiB",
+        *,
+        n_classes: int | None = None,
+        layers: Sequence[int] | None = None,
+        lr: float | None = None,
+        standardize: str | None = None,
+        statistics_from: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+        saturation: str = "skip",
+        features: nn.Module | None = None,
+        seed: int | None = None,
+        backend: str = "auto",
+        shuffle: bool = True,
+        train_mb_size: int = 1024,
+        train_epochs: int = 1,
+        eval_mb_size: int | None = 1024,
+        device: str | torch.device = "cpu",
+        plugins: Sequence[Any] | None = None,
+        evaluator: Evaluator = default_evaluator,
+        eval_every: int = -1,
+        peval_mode: str = "epoch",
+    ) -> None:
+        super().__init__(**_with_network(models.AdaptiveGating(), locals()))
 
 
-def _with_network(
-    strategy: GLNStrategy, gating: models.Gating, options: dict[str, Any]
-) -> dict[str, Any]:
-    """The arguments of ``GLNStrategy``, with the network's own options turned into ``model``."""
-    network = set(inspect.signature(models.GatedLinearNetwork).parameters) - {"gating"}
-    loop = set(inspect.signature(GLNStrategy).parameters) - {"model"}
-    for name in sorted(options.keys() - network - loop):
-        own = set(inspect.signature(type(strategy)).parameters) - {"options"}
-        hint = "".join(
-            f" Did you mean {match!r}?"
-            for match in difflib.get_close_matches(name, network | loop | own, n=1)
-        )
-        if name in ("model", "optimizer", "criterion"):
-            hint = " It builds its own network, which learns without an optimizer."
-        raise TypeError(f"{type(strategy).__name__} has no argument {name!r}.{hint}")
-    model = models.GatedLinearNetwork(gating, **{k: v for k, v in options.items() if k in network})
-    return {"model": model} | {k: v for k, v in options.items() if k in loop}
+def _with_network(gating: models.Gating, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `GLNStrategy`, with the network's own turned into ``model``."""
+    own = arguments_for(models.GatedLinearNetwork, arguments | {"gating": gating})
+    return arguments_for(GLNStrategy, arguments) | {"model": models.GatedLinearNetwork(**own)}

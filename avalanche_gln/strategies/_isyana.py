@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from avalanche.core import SupervisedPlugin
+from avalanche.training.plugins.evaluation import default_evaluator
 from avalanche.training.templates import SupervisedTemplate
 from torch import Tensor, nn
 
@@ -19,6 +20,7 @@ from avalanche_gln.strategies._experiences import (
     starts_task,
 )
 from avalanche_gln.strategies._isyana_logging import log_factors, log_similarity
+from avalanche_gln.strategies._template import Evaluator, arguments_for
 
 
 class ISYANAPlugin(OrdinaryStepPlugin):
@@ -135,28 +137,22 @@ class ISYANA(SupervisedTemplate):
         seed: int = 0,
         log_every: int | None = None,
         plugins: Sequence[SupervisedPlugin] | None = None,
+        train_mb_size: int = 1,
+        train_epochs: int = 1,
+        eval_mb_size: int | None = 1,
+        device: str | torch.device = "cpu",
+        evaluator: Evaluator = default_evaluator,
+        eval_every: int = -1,
+        peval_mode: str = "epoch",
         **base_kwargs: Any,
     ) -> None:
         if any(isinstance(plugin, ISYANAPlugin) for plugin in plugins or []):
             raise ValueError("ISYANA brings its own ISYANAPlugin; another would scale steps twice.")
-        plugin = ISYANAPlugin(
-            rule,
-            a=a,
-            b=b,
-            c=c,
-            similarity=similarity,
-            layers=layers,
-            seed=seed,
-            log_every=log_every,
-        )
+        plugin = ISYANAPlugin(**arguments_for(ISYANAPlugin, locals()))
         plugin.controller.check(model)
-        super().__init__(
-            model=model,
-            optimizer=optimizer,
-            criterion=nn.CrossEntropyLoss() if criterion is None else criterion,
-            plugins=[*(plugins or []), plugin],
-            **base_kwargs,
-        )
+        criterion = nn.CrossEntropyLoss() if criterion is None else criterion
+        plugins = [*(plugins or []), plugin]
+        super().__init__(**arguments_for(SupervisedTemplate, locals()), **base_kwargs)
 
     @property
     def controller(self) -> RateController:

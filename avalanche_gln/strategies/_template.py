@@ -1,8 +1,9 @@
 """The training loop of a network that learns without an optimizer."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from avalanche.distributed import DistributedHelper
@@ -13,16 +14,22 @@ from torch import Tensor
 from avalanche_gln._common.checks import flag, one_of, whole_number
 from avalanche_gln._common.logits import cover_labels
 from avalanche_gln._reading.batches import Batches
-from avalanche_gln.models import GatedLinearNetwork
+from avalanche_gln.models import OnlineClassifier
 from avalanche_gln.strategies._compatibility import refuse_gradient_plugins
 
 _LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "multiprocessing_context")
+Evaluator: TypeAlias = EvaluationPlugin | Callable[[], EvaluationPlugin] | None
+
+
+def arguments_for(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a constructor's ``locals()`` that ``function`` takes too."""
+    return {k: v for k, v in arguments.items() if k in inspect.signature(function).parameters}
 
 
 class GLNStrategy(SupervisedTemplate):
-    """Trains any :class:`GatedLinearNetwork`: one that was loaded, or has a gating of your own.
+    """Trains any :class:`OnlineClassifier`: a network that was loaded, say, or a model of your own.
 
-    The network learns one sample at a time, so the batch size changes the speed and not the
+    A gated network learns one sample at a time, so the batch size changes the speed and not the
     result. Task labels are ignored. In training, ``mb_output`` holds each sample's logits from
     before its own update, and ``loss`` is their cross-entropy, which serves only as a report.
 
@@ -42,19 +49,22 @@ class GLNStrategy(SupervisedTemplate):
     def __init__(
         self,
         *,
-        model: GatedLinearNetwork,
+        model: OnlineClassifier,
         shuffle: bool = True,
         train_mb_size: int = 1024,
         train_epochs: int = 1,
         eval_mb_size: int | None = 1024,
         device: str | torch.device = "cpu",
         plugins: Sequence[Any] | None = None,
-        evaluator: EvaluationPlugin | Callable[[], EvaluationPlugin] | None = default_evaluator,
+        evaluator: Evaluator = default_evaluator,
         eval_every: int = -1,
         peval_mode: str = "epoch",
     ) -> None:
         if not hasattr(model, "learn"):
-            raise TypeError(f"model must be a GatedLinearNetwork, not {type(model).__name__}.")
+            raise TypeError(
+                f"model must be an OnlineClassifier such as a GatedLinearNetwork, "
+                f"not {type(model).__name__}."
+            )
         if eval_mb_size is not None:
             eval_mb_size = whole_number("eval_mb_size", eval_mb_size, 1)
         if evaluator is None:
@@ -141,7 +151,7 @@ class GLNStrategy(SupervisedTemplate):
         options = self._loader_options(kwargs)
         self.dataloader = Batches(self.adapted_dataset, self.eval_mb_size, **options)
 
-    def model_adaptation(self, model: GatedLinearNetwork | None = None) -> GatedLinearNetwork:
+    def model_adaptation(self, model: OnlineClassifier | None = None) -> OnlineClassifier:
         """Nothing to adapt: the network adds a class when it first learns one."""
         return self.model if model is None else model
 

@@ -1,5 +1,7 @@
 """The networks and data that the model tests share."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -10,6 +12,7 @@ from avalanche_gln.models import (
     GrowingGating,
     HalfspaceGating,
     PrototypeGating,
+    RandomFeatureClassifier,
 )
 
 WIDTH = 21
@@ -46,9 +49,13 @@ GATINGS = {
     "custom": SignGating(),
 }
 EVERY_GATING = [*GATINGS, "adaptive"]
+CLOSED_FORM = {"random features": partial(RandomFeatureClassifier, 128, 1.0, 0.1)}
+EVERY_MODEL = [*EVERY_GATING, *CLOSED_FORM]
 
 
 def build(name, n_classes=3, **options):
+    if name in CLOSED_FORM:
+        return CLOSED_FORM[name](**{"seed": 3} | options)
     if name == "adaptive":  # With room for about 50 prototypes, so that they merge.
         options = {"max_memory": 18_000, "seed": 3} | options
         return GatedLinearNetwork(AdaptiveGating(), n_classes, **options)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.datasets import load_digits
 
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork, MemoryLimitError
-from avalanche_gln.models._gating.adaptive import Design
+from avalanche_gln.models._learners.adaptive import Design
 from tests.models.cases import assert_same_state, blobs
 
 
@@ -94,7 +94,7 @@ def test_the_search_is_exact_in_a_large_pool_with_ties_far_from_the_origin():
     x = random.integers(4, size=(1500, 7)).astype(np.float32) + 1e4
     network = GatedLinearNetwork(AdaptiveGating())
     network.learn(x, random.integers(5, size=1500))
-    pool = network._core.learner._pool
+    pool = network._engine.learner._pool
     expected = cdist(x[:70], x, "sqeuclidean").argsort(axis=1, kind="stable")[:, :96]
     np.testing.assert_array_equal(pool.nearest(pool.inputs[:70], 96), expected)
 
@@ -103,7 +103,7 @@ def test_merging_to_fit_is_wards_clustering():
     x = blobs(60, n_classes=1)[0].numpy()
     network = GatedLinearNetwork(AdaptiveGating())
     network.learn(x, np.zeros(60))
-    pool = network._core.learner._pool
+    pool = network._engine.learner._pool
     for size in range(59, 7, -1):
         pool.shrink(size)
     clusters = fcluster(ward(x), 8, "maxclust")

@@ -12,10 +12,9 @@ from avalanche_gln.models import (
     HalfspaceGating,
     MemoryLimitError,
     PrototypeGating,
-    _core,
-    _memory,
 )
 from avalanche_gln.models._kernels import launch
+from avalanche_gln.models._runtime import budget, engine
 from tests.models.cases import EVERY_GATING, assert_same_state, blobs, build, trained
 
 
@@ -71,7 +70,7 @@ def test_an_impossible_configuration_allocates_nothing(gating, n_classes):
 
 def test_the_default_limit_follows_the_available_memory(monkeypatch):
     network = GatedLinearNetwork(GrowingGating(1.0), layers=(20, 1))
-    monkeypatch.setattr(_memory, "available_bytes", lambda device: 200_000)
+    monkeypatch.setattr(budget, "available_bytes", lambda device: 200_000)
     with pytest.raises(MemoryLimitError):
         network.learn(*blobs(1000))
     assert 50_000 < network.nbytes <= 200_000
@@ -88,7 +87,7 @@ def test_ctrl_c_in_the_middle_of_a_step(name, moment, monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return threads
 
-    monkeypatch.setattr(_core, "_MOST_SAMPLES", 32)
+    monkeypatch.setattr(engine, "_MOST_SAMPLES", 32)
     monkeypatch.setattr(launch.torch, "get_num_threads", interrupt_once)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -1,1 +1,1 @@
-"""The gatings. Each file holds one's public settings and the router that carries it out."""
+"""How a context picks a region. Each gating holds public settings, and its router the gates."""

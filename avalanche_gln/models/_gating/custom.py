@@ -7,15 +7,14 @@ import torch
 from torch import Tensor
 
 from avalanche_gln._common.checks import whole_number
-from avalanche_gln.models._arrays import Array, State
-from avalanche_gln.models._gating.base import Gating
-from avalanche_gln.models._learner import Batch, Blueprint, Learner
-from avalanche_gln.models._one_against_all import OneAgainstAll
-from avalanche_gln.models._router import Router
-from avalanche_gln.models._state import require
+from avalanche_gln.models._data.arrays import Array, State
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._data.state import require
+from avalanche_gln.models._gating.base import NeuronGating
+from avalanche_gln.models._gating.router import Layout, Router
 
 
-class CustomGating(Gating):
+class CustomGating(NeuronGating):
     """The base class for a gating of your own, whose gates are drawn once and then stay fixed.
 
     Set ``n_regions`` and write `draw` and `route`. The network stores, saves and seeds the gates.
@@ -40,14 +39,14 @@ class CustomGating(Gating):
     def route(self, gates: Tensor, context: Tensor) -> Tensor:
         """The regions ``[batch, n_neurons]`` of standardised contexts ``[batch, width]``."""
 
-    def _build(self, blueprint: Blueprint) -> Learner:
-        return OneAgainstAll(blueprint, _CustomRouter(blueprint, self))
+    def _router(self, layout: Layout) -> Router:
+        return _CustomRouter(layout, self)
 
 
 class _CustomRouter(Router):
-    def __init__(self, blueprint: Blueprint, gating: CustomGating) -> None:
-        super().__init__(blueprint)
-        self._gating, self._device = gating, blueprint.device or torch.device("cpu")
+    def __init__(self, layout: Layout, gating: CustomGating) -> None:
+        super().__init__(layout)
+        self._gating, self._device = gating, layout.backend.device
         self._gates: list[Tensor] = []
         self.capacity = whole_number("n_regions", getattr(gating, "n_regions", None), 1, 2**30)
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State, Table, compact_rows
-from avalanche_gln.models._gating.pool import NO_MEMBER, Pool
-from avalanche_gln.models._gating.sketch import Query, Sketch
+from avalanche_gln.models._data.arrays import Array, State, Table, compact_rows
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._data.state import nest, require, section, take
+from avalanche_gln.models._gating.router import Layout, Plan, Router
 from avalanche_gln.models._gating.threshold import MeanDistance
 from avalanche_gln.models._kernels.growth import drop, grow
 from avalanche_gln.models._kernels.launch import in_parallel
-from avalanche_gln.models._learner import Batch, Blueprint
-from avalanche_gln.models._router import Plan, Router
-from avalanche_gln.models._state import nest, require, section, take
+from avalanche_gln.models._search.base import Members
+from avalanche_gln.models._search.pool import NO_MEMBER
+from avalanche_gln.models._search.sketch import Query, Sketch
 
 
 def _capacity_for(sizes: Array) -> int:
@@ -21,10 +22,10 @@ def _capacity_for(sizes: Array) -> int:
 class GrowingRouter(Router):
     """A prototype's id is the number of the sample that it was."""
 
-    def __init__(self, blueprint: Blueprint, threshold: float | None, dropout: float) -> None:
-        super().__init__(blueprint)
+    def __init__(self, layout: Layout, threshold: float | None, dropout: float) -> None:
+        super().__init__(layout)
         self.dropout, self.capacity = dropout, 1
-        self.pool, self.members = Pool(blueprint), Table(1, np.int32, NO_MEMBER)
+        self.pool, self.members = layout.pool(), Table(1, np.int32, NO_MEMBER)
         self.sizes = np.zeros(0, np.int32)
         self._classes: list[int] = []
         self._fixed, self._mean = threshold, MeanDistance(self.pool.rows.copy())
@@ -50,7 +51,7 @@ class GrowingRouter(Router):
     def route(self, batch: Batch) -> Array:
         # A neuron without prototypes gets region 0, which has no weights either.
         regions = np.zeros((len(self.sizes), len(batch)), np.int32)
-        self.pool.nearest(batch, self.members.values, self.sizes, regions)
+        self.pool.nearest(batch, Members(self.members.values, self.sizes), regions)
         return regions
 
     def plan(self, batch: Batch) -> Plan:
@@ -79,9 +80,11 @@ class GrowingRouter(Router):
         regions = np.empty((len(self.sizes), len(batch)), np.int32)
         by_class = regions.reshape(-1, self.per_class, len(batch))
         classes = np.array(self._classes, np.int64)
-        draws = (self.blueprint.seed, classes, batch.first_sample, self.dropout)
+        draws = (self.layout.seed, classes, batch.first_sample, self.dropout)
         in_parallel(drop, len(classes), 10 * regions.size, *draws, by_class)
-        estimates, errors = self.pool.nearest(batch, self.members.values, self.sizes, regions)
+        estimates, errors = self.pool.nearest(
+            batch, Members(self.members.values, self.sizes), regions
+        )
 
         # Only a sample that is far from some neuron's old prototypes can become a new one.
         may_found = estimates.max(axis=0, initial=-np.inf) + errors >= thresholds**2

@@ -6,20 +6,19 @@ import numpy as np
 from torch import Tensor
 
 from avalanche_gln._common.checks import whole_number
-from avalanche_gln.models._arrays import Array, State, Table, pad
-from avalanche_gln.models._gating.base import Gating
-from avalanche_gln.models._gating.pool import Pool
-from avalanche_gln.models._inputs import as_rows, as_tensor
-from avalanche_gln.models._learner import Batch, Blueprint, Learner
-from avalanche_gln.models._one_against_all import OneAgainstAll
-from avalanche_gln.models._router import Router
-from avalanche_gln.models._state import require, take
+from avalanche_gln.models._data.arrays import Array, State, Table, pad
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._data.inputs import as_rows, as_tensor
+from avalanche_gln.models._data.state import require, take
+from avalanche_gln.models._gating.base import NeuronGating
+from avalanche_gln.models._gating.router import Layout, Router
+from avalanche_gln.models._search.base import Members
 
 _DEVIATION = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class PrototypeGating(Gating):
+class PrototypeGating(NeuronGating):
     """A region is the nearest of a neuron's fixed prototypes.
 
     Args:
@@ -31,8 +30,6 @@ class PrototypeGating(Gating):
 
     n_prototypes: int = 64
     prototypes: Tensor | None = field(default=None, repr=False)
-
-    _advice = "use fewer prototypes or smaller layers"
 
     def __post_init__(self) -> None:
         checked = whole_number("n_prototypes", self.n_prototypes, 1, 2**30)
@@ -51,17 +48,17 @@ class PrototypeGating(Gating):
     def _examples(self) -> Tensor | None:
         return self.prototypes
 
-    def _build(self, blueprint: Blueprint) -> Learner:
-        return OneAgainstAll(blueprint, _PrototypeRouter(blueprint, self.n_prototypes))
+    def _router(self, layout: Layout) -> Router:
+        return _PrototypeRouter(layout, self.n_prototypes)
 
 
 class _PrototypeRouter(Router):
     """A drawn prototype's id is its place in the user's samples; a random one's is serial."""
 
-    def __init__(self, blueprint: Blueprint, n_prototypes: int) -> None:
-        super().__init__(blueprint)
-        self._examples = blueprint.examples
-        self._pool, self._members = Pool(blueprint), Table(n_prototypes, np.int32)
+    def __init__(self, layout: Layout, n_prototypes: int) -> None:
+        super().__init__(layout)
+        self._examples = layout.examples
+        self._pool, self._members = layout.pool(), Table(n_prototypes, np.int32)
         self.capacity = n_prototypes
 
     def bytes_for_classes(self, count: int) -> int:
@@ -82,7 +79,7 @@ class _PrototypeRouter(Router):
             shape = (len(self._examples), self.capacity)
             ids = np.stack([random.choice(*shape, replace=False) for _ in range(self.per_class)])
             new = np.setdiff1d(ids, self._pool.ids)
-            self._pool.append(new, self.blueprint.as_contexts(self._examples[new]))
+            self._pool.append(new, self.layout.as_contexts(self._examples[new]))
             order = np.argsort(self._pool.ids)
             members = order[np.searchsorted(self._pool.ids, ids, sorter=order)]
         self._members.append(self.per_class)[:] = members.reshape(self.per_class, -1)
@@ -91,7 +88,7 @@ class _PrototypeRouter(Router):
         members = self._members.values
         sizes = np.full(len(members), self.capacity, np.int32)
         regions = np.zeros((len(members), len(batch)), np.int32)
-        self._pool.nearest(batch, members, sizes, regions, disjoint=self._examples is None)
+        self._pool.nearest(batch, Members(members, sizes, disjoint=self._examples is None), regions)
         return regions
 
     def class_state(self, head: int) -> State:

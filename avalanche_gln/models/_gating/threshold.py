@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State, pad
+from avalanche_gln.models._data.arrays import Array, State, pad
+from avalanche_gln.models._data.state import require, take
 from avalanche_gln.models._kernels.growth import accumulate_distances
-from avalanche_gln.models._state import require, take
 
 #: A fixed number of samples, so that the batch size makes no difference.
 WINDOW = 512

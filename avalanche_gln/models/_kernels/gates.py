@@ -6,7 +6,7 @@ and the rows from ``first_row`` on, and each is within ``errors[sample]`` of the
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import exact_dot, exact_squared_distance
 from avalanche_gln.models._kernels.simd import (

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
 from avalanche_gln.models._kernels.rows import dot, exact_squared_distance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import exact_squared_distance
 from avalanche_gln.models._kernels.simd import LANES, if_less, load, store

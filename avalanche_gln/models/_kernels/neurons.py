@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.gates import NO_REGION
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import add_scaled, add_scaled_then_dot, dot, paged_row
@@ -13,6 +13,7 @@ from avalanche_gln.models._kernels.simd import LANES, prefetch
 
 #: The slot of a region that has no row of weights.
 NO_ROW = -1
+NO_FOUNDERS = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
 MOST_VISITS = 2**31 - 1
 #: Smaller steps change no logit, but make denormal numbers, which some processors crawl through.
 _NEGLIGIBLE = 1e-30

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import binding
 from numba import config
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.simd import (
     LANES,

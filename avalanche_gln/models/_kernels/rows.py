@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import jit
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.simd import (
     LANES,

@@ -9,24 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln._common.checks import one_of, real_number, whole_number
+from avalanche_gln._common.checks import one_of, real_number, seed_number, whole_number
 from avalanche_gln._common.sizes import parse_bytes
-from avalanche_gln.models._arrays import Array
-from avalanche_gln.models._gating.adaptive import AdaptiveGating
+from avalanche_gln.models._backends.choice import BACKENDS
+from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._data.inputs import MOST_CLASSES, as_rows
 from avalanche_gln.models._gating.base import Gating
-from avalanche_gln.models._gating.growing import GrowingGating
-from avalanche_gln.models._gating.halfspace import HalfspaceGating
-from avalanche_gln.models._gating.prototype import PrototypeGating
-from avalanche_gln.models._inputs import MOST_CLASSES, as_rows
-from avalanche_gln.models._standardize import MODES, Statistics
-
-#: These names are part of the file format.
-_GATINGS: dict[str, type[Gating]] = {
-    "halfspace": HalfspaceGating,
-    "prototype": PrototypeGating,
-    "growing": GrowingGating,
-    "adaptive": AdaptiveGating,
-}
+from avalanche_gln.models._learners.families import FAMILIES, Family, family_of
+from avalanche_gln.models._runtime.standardize import MODES, Statistics
 
 
 @dataclass(frozen=True)
@@ -61,38 +51,43 @@ class Settings:
         backend: str,
     ) -> "Settings":
         """Raise a ``ValueError`` for the first argument that makes no sense."""
-        if not isinstance(gating, Gating):
-            raise ValueError(f"gating must be a gating such as HalfspaceGating(), not {gating!r}.")
-        if features is not None and not isinstance(features, nn.Module):
-            raise ValueError(f"features must be a torch.nn.Module, not {features!r}.")
+        family = family_of(gating)
         if n_classes is not None:
             n_classes = whole_number("n_classes", n_classes, 1, MOST_CLASSES)
-        layers = gating._layers if layers is None else layers
+        layers = family.layers if layers is None else layers
         if isinstance(layers, str) or not hasattr(layers, "__len__") or len(layers) == 0:
-            raise ValueError(f"layers must be sizes such as {gating._layers}, not {layers!r}.")
+            raise ValueError(f"layers must be sizes such as {family.layers}, not {layers!r}.")
         layers = tuple(whole_number("Each size in layers", size, 1) for size in layers)
-        gating._check_layers(layers)
-        mode = gating._standardize if standardize is None else standardize
+        if family.shared and layers[1:] != (1,):
+            raise ValueError(f"With {gating!r}, layers must be (neurons, 1), not {layers}.")
+        if layers[-1] != 1:
+            raise ValueError(f"layers must end in 1, each class's output neuron, not {layers}.")
+        mode = family.standardize if standardize is None else standardize
         mode = one_of("standardize", mode, MODES)
-        max_memory = gating._max_memory if max_memory is None else max_memory
+        max_memory = family.budget if max_memory is None else max_memory
         seed = int(torch.randint(2**31, ())) if seed is None else seed
         return cls(
             gating=gating,
             n_classes=n_classes,
             layers=layers,
-            lr=real_number("lr", gating._lr if lr is None else lr, 1e6),
+            lr=real_number("lr", family.lr if lr is None else lr, 1e6),
             standardize=mode,
             saturation=one_of("saturation", saturation, ("skip", "recover")),
-            seed=whole_number("seed", seed, 0, 2**63 - 1),
+            seed=seed_number(seed),
             max_memory=None if max_memory is None else parse_bytes("max_memory", max_memory),
-            backend=one_of("backend", backend, ("auto", "compiled", "torch")),
+            backend=one_of("backend", backend, BACKENDS),
             statistics=_measure(mode, statistics_from, features),
         )
 
     @property
+    def family(self) -> Family:
+        """The learner and the defaults that go with the gating."""
+        return family_of(self.gating)
+
+    @property
     def kind(self) -> str:
         """The gating's name in a configuration."""
-        return next((n for n, kind in _GATINGS.items() if type(self.gating) is kind), "custom")
+        return next((n for n, f in FAMILIES.items() if type(self.gating) is f.gating), "custom")
 
     def structure(self) -> dict[str, Any]:
         """What two networks must share for the state of one to mean the same in the other."""
@@ -125,7 +120,7 @@ def arguments_from(config: Mapping[str, Any], gating: Gating | None) -> dict[str
     if gating is None and kind == "custom":
         name = described["name"]
         raise ValueError(f"This network has a gating of your own: pass gating={name}(...).")
-    arguments["gating"] = _GATINGS[kind](**described) if gating is None else gating
+    arguments["gating"] = FAMILIES[kind].gating(**described) if gating is None else gating
     measured = [
         Statistics(entry["mean"].cpu().numpy(), entry["variance"].cpu().numpy())
         for entry in arguments.pop("statistics")

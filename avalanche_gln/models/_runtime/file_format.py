@@ -1,4 +1,4 @@
-"""The file that `GatedLinearNetwork.save` writes. ``docs/saving.md`` describes it."""
+"""The file that `OnlineClassifier.save` writes. ``docs/saving.md`` describes it."""
 
 import os
 import pickle
@@ -6,15 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from avalanche_gln._common.files import archive_is_whole, atomic_write
 
 FORMAT, VERSION = "avalanche-gln network", 1
 
 
-def write(path: str | os.PathLike[str], config: dict[str, Any], state: dict[str, Tensor]) -> None:
+def write(
+    path: str | os.PathLike[str],
+    config: dict[str, Any],
+    state: dict[str, Tensor],
+    features: nn.Module | None,
+) -> None:
     """Replace ``path`` atomically."""
+    config = config | {"features": features is not None}
     content = {"format": FORMAT, "version": VERSION, "config": config, "state": state}
     with atomic_write(path) as file:
         try:
@@ -26,9 +32,11 @@ def write(path: str | os.PathLike[str], config: dict[str, Any], state: dict[str,
             raise
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read(
+    path: str | os.PathLike[str], features: nn.Module | None
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The configuration and the state. No code from the file is run."""
-    foreign = f"{path} was not written by GatedLinearNetwork.save"
+    foreign = f"{path} was not written by a model's save"
     with Path(path).expanduser().open("rb") as file:
         if not archive_is_whole(file):
             raise ValueError(f"{foreign}, or it is truncated or fails its checksums.")
@@ -47,4 +55,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor
         )
     if not all(isinstance(content.get(part), dict) for part in ("config", "state")):
         raise ValueError(f"{path} is damaged: it lacks its configuration or its state.")
+    if content["config"].pop("features", False) != (features is not None):
+        had = "with" if features is None else "without"
+        raise ValueError(f"{path} was saved {had} features, so load it {had} features=.")
     return content["config"], content["state"]

@@ -1,21 +1,55 @@
 """The layers in plain PyTorch, for any device. `_kernels.neurons` is their compiled twin."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._backends.base import Backend, Pass
+from avalanche_gln.models._backends.regions import Regions
+from avalanche_gln.models._backends.weights import TensorRows
+from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.gates import NO_REGION
 from avalanche_gln.models._kernels.neurons import MOST_VISITS, NO_ROW, Rule
-from avalanche_gln.models._regions import Regions
-from avalanche_gln.models._weights import TensorRows
+from avalanche_gln.models._search.tensors import TensorSearch
 
 #: The most weights gathered at once.
 _MOST_NUMBERS = 2**24
 
 
-def run_layer(
-    books: Regions,
+class TorchBackend(Backend):
+    """Learns in float32 on the device, and keeps its tables on the host."""
+
+    spares_first_rows = False
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def weight_rows(self, width: int) -> TensorRows:
+        return TensorRows(width, self.device)
+
+    def hyperplane_search(self, width: int) -> TensorSearch:
+        return TensorSearch(width, self.device)
+
+    def prototype_search(self, typical: Array, scaled: bool) -> TensorSearch:
+        return TensorSearch(typical.shape[1], self.device)
+
+    def run(self, regions: Regions, work: Pass) -> Array:
+        inputs = torch.from_numpy(work.inputs).to(self.device)
+        targets = None if work.lesson is None else torch.from_numpy(work.lesson[0]).to(self.device)
+        for index in range(len(regions.layers)):
+            logits = _run_layer(regions, index, inputs, work.routes, work.rule, targets)
+            if index + 1 < len(regions.layers):
+                size = logits.shape[2]
+                inputs = logits.new_zeros(*logits.shape[:2], regions.weights[index + 1].width)
+                inputs[..., :size] = (work.scale * logits).clamp(-work.limit, work.limit)
+                inputs[..., size] = 1
+        return logits[..., 0].T.cpu().numpy()
+
+
+def _run_layer(
+    tables: Regions,
     index: int,
     inputs: Tensor,
     regions: Array,
@@ -29,14 +63,13 @@ def run_layer(
         regions: ``[the network's neurons, batch]``.
         targets: ``[classes, batch]`` to learn them by ``rule``, or ``None`` to predict.
     """
-    layer, rows = books.layers[index], books.weights[index]
-    assert isinstance(rows, TensorRows)
-    routes = regions.reshape(-1, books.per_class, regions.shape[1])[:, layer]
+    layer, rows = tables.layers[index], cast(TensorRows, tables.weights[index])
+    routes = regions.reshape(-1, tables.per_class, regions.shape[1])[:, layer]
     heads, units, samples = np.nonzero(routes != NO_REGION)
-    cells = (heads * books.per_class + layer.start + units, routes[heads, units, samples])
+    cells = (heads * tables.per_class + layer.start + units, routes[heads, units, samples])
     if targets is not None:
-        _book(books, rows, cells)
-    slots = books.slots[cells]
+        _count_visits(tables, rows, cells)
+    slots = tables.slots[cells]
     visits = torch.from_numpy(np.stack([slots, heads, units, samples])[:, slots != NO_ROW])
     visits = visits.to(inputs.device)
 
@@ -51,10 +84,10 @@ def run_layer(
     return logits
 
 
-def _book(books: Regions, rows: TensorRows, cells: tuple[Array, Array]) -> None:
+def _count_visits(tables: Regions, rows: TensorRows, cells: tuple[Array, Array]) -> None:
     """Count the visits, and give a row of zeros to each region that has none."""
-    flat, counts = np.unique(np.ravel_multi_index(cells, books.slots.shape), return_counts=True)
-    slots, visits = books.slots.reshape(-1), books.visits.reshape(-1)
+    flat, counts = np.unique(np.ravel_multi_index(cells, tables.slots.shape), return_counts=True)
+    slots, visits = tables.slots.reshape(-1), tables.visits.reshape(-1)
     new, first = flat[slots[flat] == NO_ROW], rows.count
     rows.resize(first + len(new))
     rows.values[first : rows.count] = 0

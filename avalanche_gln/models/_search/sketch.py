@@ -4,16 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, Table, aligned
+from avalanche_gln.models._data.arrays import Array, Table, aligned
 from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._kernels.products import ROWS, TILE, estimate, quantize
 from avalanche_gln.models._kernels.simd import LANES
+from avalanche_gln.models._search.base import FLOAT32_ERROR, FLOAT64_ERROR
 
-#: Generous bounds on the relative rounding of a few float32 steps, and of a float64 sum.
-FLOAT32_ERROR, FLOAT64_ERROR = 1e-6, 1e-11
 _UNDERFLOW = 1e-36
-#: Rows whose scores stay in cache until they are used.
-BLOCK = 768
 
 
 def _quantized(rows: Array, origin: Array) -> tuple[Array, Array]:

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._data.arrays import Array, State
 
 
-class Solo:
+class Unsharded:
     """One process that holds every class."""
 
     def owns(self, label: int) -> bool:
@@ -33,7 +33,7 @@ class Solo:
         return state
 
 
-class Ranks(Solo):
+class Sharded(Unsharded):
     """The ranks of a ``torch.distributed`` group. Class ``c`` lives on rank ``c % size``."""
 
     def __init__(self, group: Any) -> None:
@@ -86,3 +86,7 @@ class Ranks(Solo):
             whole["prototype_ids"], places = np.unique(ids, return_index=True)
             whole["prototypes"] = np.concatenate([share["prototypes"] for share in shares])[places]
         return whole
+
+
+#: The name in pickles of release 0.1.
+Solo = Unsharded

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
 
 #: Beyond this, products of inputs could overflow float32.
 LARGEST_VALUE = 1e12

@@ -3,11 +3,37 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State
-from avalanche_gln.models._learner import Batch, Blueprint
+from avalanche_gln.models._backends.base import Backend
+from avalanche_gln.models._data.arrays import Array, State
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._search.pool import Pool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a network, once the first batch has shown the widths."""
+
+    input_width: int
+    context_width: int
+    context_is_input: bool
+    layers: tuple[int, ...]
+    seed: int
+    backend: Backend
+    #: Whether contexts come raw, with the standardisation in `Batch.metric`.
+    scaled_distances: bool
+    #: Prepares raw samples ``[samples, width]`` as contexts are, at the start of learning.
+    as_contexts: Callable[[Array], Array]
+    #: Samples that the gating was given to draw prototypes from.
+    examples: Array | None
+
+    def pool(self) -> Pool:
+        """An empty pool of prototypes, searched by this network's backend."""
+        search = partial(self.backend.prototype_search, scaled=self.scaled_distances)
+        return Pool(self.context_width, search)
 
 
 @dataclass(frozen=True)
@@ -27,14 +53,14 @@ class Router(ABC):
     capacity: int
     dropout = 0.0
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.blueprint = blueprint
-        self.width = blueprint.context_width
-        self.per_class = sum(blueprint.layers)
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.width = layout.context_width
+        self.per_class = sum(layout.layers)
 
     def generator(self, label: int) -> np.random.Generator:
         """Random numbers for a class's gates: the same whenever and wherever the class appears."""
-        return np.random.default_rng([self.blueprint.seed, label])
+        return np.random.default_rng([self.layout.seed, label])
 
     def neurons_of(self, head: int) -> slice:
         """The neurons of the ``head``-th class that was added."""

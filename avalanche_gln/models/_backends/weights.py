@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 import torch
 
-from avalanche_gln.models._arrays import Array, aligned
+from avalanche_gln.models._data.arrays import Array, aligned
 from avalanche_gln.models._kernels.rows import copy_rows
 
 #: Large enough for the system's huge pages. Memory is not taken until it is written to.

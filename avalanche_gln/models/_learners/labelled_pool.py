@@ -1,17 +1,20 @@
 """The adaptive network's prototypes: means of samples of one class, which merge to stay few."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State, Table, aligned, pad, padded_width
-from avalanche_gln.models._gating.pool import Pool
+from avalanche_gln.models._data.arrays import Array, State, Table, aligned, pad, padded_width
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._data.state import require, take
+from avalanche_gln.models._gating.router import Layout
 from avalanche_gln.models._kernels import neighbours
 from avalanche_gln.models._kernels.local_fit import merge_rows
 from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
 from avalanche_gln.models._kernels.simd import LANES
-from avalanche_gln.models._learner import Batch, Blueprint
-from avalanche_gln.models._state import require, take
+from avalanche_gln.models._search.sketch import Query, Sketch
+from avalanche_gln.models._search.sketched import SketchSearch
 
 #: Of each prototype: its class's column, the samples in it, and the last known cost of merging it.
 _FACTS = np.dtype([("head", np.int64), ("mass", np.float64), ("cost", np.float64)])
@@ -24,9 +27,9 @@ _CLASSMATES = 16
 class LabelledPool:
     """Prototypes of contexts, each with its mean input if that is something else."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint, self._pool, self._facts = blueprint, Pool(blueprint), Table(1, _FACTS)
-        width = 0 if blueprint.context_is_input else padded_width(blueprint.input_width)
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._pool, self._facts = layout, layout.pool(), Table(1, _FACTS)
+        width = 0 if layout.context_is_input else padded_width(layout.input_width)
         self._inputs = Table(width, np.float32)
         self.row_bytes = self._pool.row_bytes + _FACTS.itemsize + 4 * width
 
@@ -36,7 +39,7 @@ class LabelledPool:
     @property
     def inputs(self) -> Array:
         """``[prototypes, padded width]``."""
-        return self._pool.rows if self._blueprint.context_is_input else self._inputs.values
+        return self._pool.rows if self._layout.context_is_input else self._inputs.values
 
     @property
     def heads(self) -> Array:
@@ -51,6 +54,10 @@ class LabelledPool:
     @property
     def _costs(self) -> Array:
         return self._facts.values["cost"][:, 0]
+
+    @property
+    def _sketch(self) -> Sketch:
+        return cast(SketchSearch, self._pool.search).sketch
 
     def append(self, ids: Array, contexts: Array, inputs: Array, heads: Array) -> None:
         """Add a prototype for each sample."""
@@ -82,7 +89,7 @@ class LabelledPool:
     def _search(
         self, contexts: Array, k: int, hide: Callable[..., None] | None = None, *what: object
     ) -> tuple[Array, Array]:
-        query = self._pool.query(contexts)
+        query = Query(self._sketch, contexts)
         rows, distances = np.empty((len(contexts), k), np.int64), np.empty((len(contexts), k))
 
         def decide(samples: slice, _: int, scores: Array) -> None:
@@ -102,16 +109,15 @@ class LabelledPool:
 
     def merge(self, sources: Array, targets: Array) -> None:
         """Merge each source into its target, in order. No target may be a source."""
-        if not self._blueprint.context_is_input:
+        if not self._layout.context_is_input:
             merge_rows(sources, targets, self.masses.copy(), self._inputs.values)
         merge_rows(sources, targets, self.masses, self._pool.rows)
-        self._pool.refresh(np.unique(targets))
+        self._sketch.assign(moved := np.unique(targets), self._pool.rows[moved])
         self._remove(sources)
 
     def _remove(self, rows: Array) -> None:
-        self._pool.remove(rows)
-        self._facts.remove(rows)
-        self._inputs.remove(rows)
+        for table in (self._pool, self._sketch, self._facts, self._inputs):
+            table.remove(rows)
 
     def shrink(self, size: int) -> None:
         """Merge the cheapest pairs of a class until ``size`` prototypes are left.
@@ -154,19 +160,19 @@ class LabelledPool:
         """A copy, in the pool's own order."""
         state = {
             "prototype_ids": self._pool.ids.copy(),
-            "prototypes": self._pool.rows[:, : self._blueprint.context_width].copy(),
+            "prototypes": self._pool.rows[:, : self._layout.context_width].copy(),
             "heads": self.heads.copy(),
             "masses": self.masses.copy(),
             "costs": np.where(np.isinf(self._costs), -1, self._costs),
         }
-        if not self._blueprint.context_is_input:
-            state["inputs"] = self.inputs[:, : self._blueprint.input_width].copy()
+        if not self._layout.context_is_input:
+            state["inputs"] = self.inputs[:, : self._layout.input_width].copy()
         return state
 
     def restore(self, state: State, n_heads: int) -> None:
         """The inverse of `state`."""
         ids = take(state, "prototype_ids", np.int64, None)
-        count, plan = len(ids), self._blueprint
+        count, plan = len(ids), self._layout
         inputs = contexts = pad(take(state, "prototypes", np.float32, count, plan.context_width))
         if not plan.context_is_input:
             inputs = pad(take(state, "inputs", np.float32, count, plan.input_width))

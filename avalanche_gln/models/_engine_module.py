@@ -10,31 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln.models._arrays import State
-from avalanche_gln.models._core import Core
-from avalanche_gln.models._settings import Settings
-from avalanche_gln.models._state import require, take
-from avalanche_gln.models._team import Ranks, Solo
+from avalanche_gln.models._data.arrays import State
+from avalanche_gln.models._data.state import require, take
+from avalanche_gln.models._online import OnlineClassifier
+from avalanche_gln.models._runtime.engine import Engine
+from avalanche_gln.models._runtime.settings import Settings
+from avalanche_gln.models._runtime.sharding import Sharded, Unsharded
 
 
-class CoreModule(nn.Module):
-    """Lets ``state_dict``, ``load_state_dict``, ``to``, pickle and deepcopy reach a `Core`.
+class EngineModule(OnlineClassifier):
+    """Lets ``state_dict``, ``load_state_dict``, ``to``, pickle and deepcopy reach an `Engine`.
 
-    What the core learns cannot live in parameters or buffers, whose shapes are fixed.
+    What the engine learns cannot live in parameters or buffers, whose shapes are fixed.
     """
 
-    def __init__(self, settings: Settings, features: nn.Module | None) -> None:
-        super().__init__()
-        self.features = features
-        self._settings, self._device, self._team = settings, torch.device("cpu"), Solo()
-        self._core: Core | None = None  # Until the first sample shows the widths.
+    _settings: Settings
 
-    def train(self, mode: bool = True) -> Self:
-        """Set the mode, which changes nothing: `learn` trains, and calling the network does not."""
-        super().train(mode)
-        if self.features is not None:
-            self.features.eval()
-        return self
+    def __init__(self, features: nn.Module | None) -> None:
+        super().__init__(features)
+        self._device, self._shards = torch.device("cpu"), Unsharded()
+        self._engine: Engine | None = None  # Until the first sample shows the widths.
 
     def _state(self) -> State:
         structure = json.dumps(self._settings.structure()).encode()
@@ -42,7 +37,7 @@ class CoreModule(nn.Module):
             "structure": np.frombuffer(structure, np.uint8).copy(),
             "seed": np.array(self._settings.seed, np.int64),
         }
-        return state | (self._core.state() if self._core else {})
+        return state | (self._engine.state() if self._engine else {})
 
     def _restore(self, state: State, features: nn.Module | None = None) -> None:
         """Replace all that was learned, or raise and change nothing.
@@ -56,14 +51,14 @@ class CoreModule(nn.Module):
         for name, ours in self._settings.structure().items():
             require(theirs.get(name) == ours, f"it has {name} {theirs.get(name)!r}, not {ours!r}")
         settings = dataclasses.replace(self._settings, seed=int(take(state, "seed", np.int64)))
-        core = None
+        engine = None
         if len(state) > 2:
             widths = take(state, "widths", np.int64, None).tolist()
             require(len(widths) in (1, 2) and min(widths) > 0, "its widths are damaged")
             features = self.features if features is None else features
-            core = Core(settings, widths, features, self._device, self._team)
-            core.restore(state)
-        self._settings, self._core = settings, core
+            engine = Engine(settings, widths, features, self._device, self._shards)
+            engine.restore(state)
+        self._settings, self._engine = settings, engine
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination.update({prefix + k: torch.from_numpy(v) for k, v in self._state().items()})
@@ -98,10 +93,12 @@ class CoreModule(nn.Module):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._team, Ranks):
+        if isinstance(self._shards, Sharded):
             raise TypeError("A distributed network cannot be copied: use save or state_dict.")
-        return super().__getstate__() | {"_core": self._state()}
+        state = super().__getstate__() | {"_core": self._state()}
+        return {name: value for name, value in state.items() if name not in ("_engine", "_shards")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"_core": None})
+        own = {name: value for name, value in state.items() if name not in ("_core", "_team")}
+        super().__setstate__(own | {"_shards": Unsharded()})
         self._restore(state["_core"])

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State, pad
+from avalanche_gln.models._data.arrays import Array, State, pad
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._data.state import nest, section, take
 from avalanche_gln.models._kernels.launch import kernel
-from avalanche_gln.models._learner import Batch
-from avalanche_gln.models._state import nest, section, take
 
 MODES = ("online", "offline", "global", "none")
 _PARTS = ("input", "context")

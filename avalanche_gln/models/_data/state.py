@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._data.arrays import Array, State
 
 
 def nest(prefix: str, state: State) -> State:

@@ -4,49 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
-
-from avalanche_gln.models._arrays import Array, State
+from avalanche_gln.models._data.arrays import Array, State
+from avalanche_gln.models._data.batch import Batch
 
 
 @dataclass(frozen=True)
-class Blueprint:
-    """All that is needed to build a learner, once the first batch has shown the widths."""
+class Training:
+    """The settings that concern learning and not the gates."""
 
-    input_width: int
-    context_width: int
-    context_is_input: bool
-    layers: tuple[int, ...]
     lr: float
     recover: bool
-    seed: int
     max_memory: int | None
-    #: Where the PyTorch path runs; ``None`` selects the compiled path.
-    device: torch.device | None
-    #: Whether contexts come raw, with the standardisation in `Batch.metric`.
-    scaled_distances: bool
-    #: Prepares raw samples ``[samples, width]`` as contexts are, at the start of learning.
-    as_contexts: Callable[[Array], Array]
-    #: Samples that the gating was given to draw prototypes from.
-    examples: Array | None
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Standardised, padded samples ``[batch, width]``, and their place in the stream."""
-
-    inputs: Array
-    contexts: Array
-    #: Each sample's scale for each feature of a distance, or no columns for none.
-    metric: Array
-    first_sample: int
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def __getitem__(self, rows: slice) -> "Batch":
-        arrays = (self.inputs[rows], self.contexts[rows], self.metric[rows])
-        return Batch(*arrays, self.first_sample + rows.start)
 
 
 class Learner(ABC):
@@ -95,6 +63,6 @@ class Learner(ABC):
         """Remove the regions that learned from at most ``max_count`` samples; say how many."""
         raise NotImplementedError
 
-    def complaint(self, n_samples: int) -> str | None:
+    def warning(self, n_samples: int) -> str | None:
         """A warning for the user, if the first ``n_samples`` show a setting to be far off."""
         return None

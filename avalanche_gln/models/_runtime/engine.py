@@ -4,24 +4,25 @@ import numpy as np
 import torch
 from torch import nn
 
+from avalanche_gln._common.logits import UNSEEN
 from avalanche_gln._common.sizes import format_bytes
-from avalanche_gln.models._arrays import Array, State
-from avalanche_gln.models._inputs import MOST_CLASSES, as_rows
-from avalanche_gln.models._interrupts import uninterrupted
-from avalanche_gln.models._learner import Blueprint
-from avalanche_gln.models._memory import Allowance, MemoryLimitError
-from avalanche_gln.models._settings import Settings
-from avalanche_gln.models._standardize import Standardizer
-from avalanche_gln.models._state import by_class, require, take
-from avalanche_gln.models._team import Solo
+from avalanche_gln.models._backends.choice import choose_backend
+from avalanche_gln.models._data.arrays import Array, State
+from avalanche_gln.models._data.inputs import MOST_CLASSES, as_rows
+from avalanche_gln.models._data.state import by_class, require, take
+from avalanche_gln.models._gating.router import Layout
+from avalanche_gln.models._learners.base import Training
+from avalanche_gln.models._runtime.budget import Allowance, MemoryLimitError
+from avalanche_gln.models._runtime.interrupts import uninterrupted
+from avalanche_gln.models._runtime.settings import Settings
+from avalanche_gln.models._runtime.sharding import Unsharded
+from avalanche_gln.models._runtime.standardize import Standardizer
 
 #: A step takes at most this many samples, and this many times neurons, to bound its temporaries.
 _MOST_SAMPLES, _MOST_VISITS = 2048, 2**22
-#: The logit of a class that has not been seen; finite, so that a loss stays finite.
-UNSEEN = -1000.0
 
 
-class Core:
+class Engine:
     """The standardisation, the classes seen and the learner.
 
     Samples come as a list: the inputs ``[batch, width]``, then separate contexts if there are any.
@@ -33,11 +34,11 @@ class Core:
         widths: list[int],
         features: nn.Module | None,
         device: torch.device,
-        team: Solo,
+        shards: Unsharded,
     ) -> None:
         self.widths, self.n_samples = widths, 0
         self.classes: list[int] = []
-        self._settings, self._device, self._team = settings, device, team
+        self._settings, self._device, self._shards = settings, device, shards
         self._allowance = Allowance(settings.max_memory, device)
 
         examples = None
@@ -50,40 +51,34 @@ class Core:
         # Prototypes from the data must follow running statistics, which scaling distances does.
         scaled = examples is not None and settings.standardize == "online"
         self._standardizer = Standardizer(settings.standardize, widths, settings.statistics, scaled)
-        compiled = settings.backend == "compiled" or (settings.backend, device.type) == (
-            "auto",
-            "cpu",
-        )
-        blueprint = Blueprint(
+        layout = Layout(
             input_width=widths[0],
             context_width=widths[-1],
             context_is_input=len(widths) == 1,
             layers=settings.layers,
-            lr=settings.lr,
-            recover=settings.saturation == "recover",
             seed=settings.seed,
-            max_memory=settings.max_memory,
-            device=None if compiled else device,
+            backend=choose_backend(settings.backend, device),
             scaled_distances=scaled,
             as_contexts=self._standardizer.as_prototypes,
             examples=examples,
         )
-        self.learner = settings.gating._build(blueprint)
+        training = Training(settings.lr, settings.saturation == "recover", settings.max_memory)
+        self.learner = settings.family.learner(settings.gating, layout, training)
 
     @property
     def nbytes(self) -> int:
         """The memory held between batches."""
         return self.learner.nbytes + self._standardizer.nbytes
 
-    def with_limit(self, settings: Settings, features: nn.Module | None) -> "Core":
-        """This core, or one like it, under ``settings`` that differ only in ``max_memory``."""
-        if settings.gating._max_memory is None:
+    def with_limit(self, settings: Settings, features: nn.Module | None) -> "Engine":
+        """This engine, or one like it, under ``settings`` that differ only in ``max_memory``."""
+        if settings.family.budget is None:
             self._settings, self._allowance = settings, Allowance(settings.max_memory, self._device)
             return self
         # A learner that manages its own budget has to be fitted into the new one.
-        core = Core(settings, self.widths, features, self._device, self._team)
-        core.restore(self.state())
-        return core
+        engine = Engine(settings, self.widths, features, self._device, self._shards)
+        engine.restore(self.state())
+        return engine
 
     def predict(self, samples: list[Array]) -> Array:
         """The logits ``[batch, classes]``."""
@@ -132,7 +127,7 @@ class Core:
 
     def _step(self, samples: list[Array], labels: Array, new: list[int], logits: Array) -> None:
         batch, statistics = self._standardizer.advance(samples, self.n_samples)
-        own = [label for label in new if self._team.owns(label)]
+        own = [label for label in new if self._shards.owns(label)]
         outputs = self.learner.learn(batch, labels, own, self._reserve)
         before, self.classes = self.classes, sorted(self.classes + new)
         self._standardizer.statistics = statistics
@@ -142,7 +137,7 @@ class Core:
 
     def _reserve(self, extra: int) -> None:
         fits = self._allowance.permits(self.nbytes, extra)
-        if self._team.all_agree(fits):
+        if self._shards.all_agree(fits):
             return
         origin = "max_memory" if self._settings.max_memory else "half of the available memory"
         cause = (
@@ -153,7 +148,7 @@ class Core:
         )
         raise MemoryLimitError(
             f"{cause}. It stopped after {self.n_samples} samples and is still usable. To go on "
-            f"from there, set the network's max_memory higher. Or {self._settings.gating._advice}."
+            f"from there, set the network's max_memory higher. Or {self._settings.family.advice}."
         )
 
     def _empty_logits(self, n_samples: int, largest_label: int) -> Array:
@@ -163,7 +158,7 @@ class Core:
         """Put the learner's ``outputs`` in the columns of their labels, and mask the others."""
         logits[:] = 0
         logits[:, self.learner.classes] = outputs
-        seen = self._team.add_up(logits)[:, known]
+        seen = self._shards.add_up(logits)[:, known]
         logits[:] = 2 * seen.min(axis=1, keepdims=True, initial=UNSEEN / 2)
         logits[:, known] = seen
 
@@ -174,14 +169,16 @@ class Core:
         return state | self._standardizer.state() | self.learner.state()
 
     def restore(self, state: State) -> None:
-        """Take on ``state``, less the classes of other ranks. The core is new."""
+        """Take on ``state``, less the classes of other ranks. The engine is new."""
         self.n_samples = int(take(state, "n_samples_seen", np.int64))
         self.classes = sorted(set(take(state, "classes", np.int64, None).tolist()))
         require(self.classes and self.classes[0] >= 0 and self.n_samples > 0, "it is damaged")
         n_classes = self._settings.n_classes or MOST_CLASSES
         require(self.classes[-1] < n_classes, f"it has labels beyond n_classes={n_classes}")
         self._standardizer.restore(state)
-        others = tuple(f"class.{label}." for label in by_class(state) if not self._team.owns(label))
+        others = tuple(
+            f"class.{label}." for label in by_class(state) if not self._shards.owns(label)
+        )
         self.learner.restore({k: v for k, v in state.items() if not k.startswith(others)})
-        own = [label for label in self.classes if self._team.owns(label)]
+        own = [label for label in self.classes if self._shards.owns(label)]
         require(sorted(self.learner.classes) == own, "it lacks classes, as one rank's share does")

@@ -1,4 +1,4 @@
-"""Routing on the PyTorch path.
+"""The search in plain PyTorch.
 
 It works in float64, which autocast and TF32 leave alone, and in which only true ties are in doubt.
 """
@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from avalanche_gln.models._arrays import Array
+from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._kernels.gates import NO_REGION
+from avalanche_gln.models._search.base import FLOAT32_ERROR, Members, Search
 
 #: The most numbers in one temporary tensor.
 _MOST_NUMBERS = 2**25
@@ -15,7 +18,7 @@ _MOST_NUMBERS = 2**25
 _TIE = 1e-14
 
 
-class DeviceRows:
+class TensorSearch(Search):
     """A copy of padded hyperplanes or prototypes on a device."""
 
     def __init__(self, width: int, device: torch.device) -> None:
@@ -25,14 +28,12 @@ class DeviceRows:
         self.row_bytes = 4 * width
 
     def append(self, rows: Array) -> None:
-        """Add ``rows`` ``[rows, width]``."""
         self._rows = torch.cat([self._rows, torch.from_numpy(rows).to(self._device)])
 
     def _upload(self, values: Array) -> Tensor:
         return torch.from_numpy(values).to(self._device, torch.float64)
 
-    def sides(self, contexts: Array, n_bits: int) -> Array:
-        """The regions ``[neurons, batch]``, when each neuron has ``n_bits`` rows as hyperplanes."""
+    def sides(self, contexts: Array, exact: Array, n_bits: int) -> Array:
         columns = self._upload(contexts).T
         bits = 2 ** torch.arange(n_bits, device=self._device)[:, None]
         n_neurons = max(1, _MOST_NUMBERS // (n_bits * max(contexts.shape)))
@@ -43,19 +44,21 @@ class DeviceRows:
         return torch.cat(regions).int().cpu().numpy()
 
     def nearest(
-        self, rows: slice, members: Array, contexts: Array, metric: Array
-    ) -> tuple[Array, Array, Array]:
-        """Each neuron's nearest prototype, the earliest of equals.
+        self, batch: Batch, exact: Array, members: Members, regions: Array
+    ) -> tuple[Array, Array]:
+        distances, block = np.full(regions.shape, -np.inf, np.float32), members.block(len(exact))
+        for first in range(0, len(exact), block):
+            some, rows = members.neurons_at(first), slice(first, first + block)
+            found, least, errors = self._nearest_in(rows, members.rows[some], batch)
+            wanted = regions[some] != NO_REGION
+            np.copyto(regions[some], found, where=wanted)
+            np.copyto(distances[some], least, where=wanted)
+        largest = distances.max(axis=0, initial=0, where=distances < np.inf)
+        return distances, errors + FLOAT32_ERROR * largest + np.finfo(np.float32).tiny
 
-        Args:
-            rows: A range that holds all of ``members``.
-            members: ``[neurons, capacity]``, the rows of each neuron; negative for none.
-            contexts: ``[batch, width]``.
-            metric: ``[batch, width or 0]``, scales of the features.
-
-        Returns:
-            The regions and squared distances ``[neurons, batch]``, and their error ``[batch]``.
-        """
+    def _nearest_in(self, rows: slice, members: Array, batch: Batch) -> tuple[Array, Array, Array]:
+        """The regions, squared distances and errors, for ``members`` that all lie in ``rows``."""
+        contexts, metric = batch.contexts, batch.metric
         prototypes = self._rows[rows].double()
         origin = prototypes.mean(dim=0)
         prototypes, queries = prototypes - origin, self._upload(contexts) - origin

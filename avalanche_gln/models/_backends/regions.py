@@ -1,15 +1,15 @@
-"""The books on every region: its visits, and where its weights are."""
+"""The record of every region: its visits, and where its weights are."""
 
+from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
 
-from avalanche_gln.models._arrays import Array, State, Table, compact_rows, pad, padded_width
+from avalanche_gln.models._backends.weights import PIECE, WeightRows
+from avalanche_gln.models._data.arrays import Array, State, Table, compact_rows, pad, padded_width
+from avalanche_gln.models._data.state import require, take
 from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._kernels.neurons import NO_ROW, count_new_rows
-from avalanche_gln.models._learner import Blueprint
-from avalanche_gln.models._state import require, take
-from avalanche_gln.models._weights import PIECE, PagedRows, TensorRows, WeightRows
 
 _BYTES_PER_ENTRY = 12
 
@@ -17,26 +17,29 @@ _BYTES_PER_ENTRY = 12
 class Regions:
     """Tables ``[neurons, capacity]`` over all classes and layers, and each layer's rows.
 
-    A region gets its row when it is first needed. With ``founders_are_inputs``, one in the first
+    A region gets its row when it is first needed. With ``spares_first_rows``, one in the first
     layer makes do with a step until its second visit.
     """
 
-    def __init__(self, blueprint: Blueprint, founders_are_inputs: bool) -> None:
-        layers, device = blueprint.layers, blueprint.device
+    def __init__(
+        self,
+        input_width: int,
+        layers: tuple[int, ...],
+        weight_rows: Callable[[int], WeightRows],
+        spares_first_rows: bool,
+    ) -> None:
+        self.spares_first_rows = spares_first_rows
         self.per_class = sum(layers)
         self.layers = [
             slice(end - n, end) for n, end in zip(layers, accumulate(layers), strict=True)
         ]
-        self.widths = [blueprint.input_width, *layers[:-1]]
-        self.weights: list[WeightRows] = [
-            PagedRows(width) if device is None else TensorRows(width, device)
-            for width in map(padded_width, self.widths)
-        ]
+        self.widths = [input_width, *layers[:-1]]
+        self.weights = [weight_rows(padded_width(width)) for width in self.widths]
         self._tables = Table(0, np.int32, NO_ROW), Table(0, np.int32), Table(0, np.float32)
         self._fills = NO_ROW, 0, 0
         self._row_bytes = np.repeat([4 * rows.width for rows in self.weights], layers)
         self._rowless_visits = np.zeros(self.per_class, np.int32)
-        self._rowless_visits[self.layers[0]] = founders_are_inputs
+        self._rowless_visits[self.layers[0]] = spares_first_rows
 
     @property
     def slots(self) -> Array:
@@ -62,12 +65,12 @@ class Regions:
     def count_rows(self, regions: Array, capacity: int) -> Array:
         """The rows ``[classes, neurons]`` that learning on ``regions`` will need."""
         needed = np.empty(len(regions), np.int64)
-        books = (regions, self.slots, self.visits, self._rowless_visits, needed)
+        tables = (regions, self.slots, self.visits, self._rowless_visits, needed)
         in_parallel(
             count_new_rows,
             len(regions),
             30 * regions.size,
-            *books,
+            *tables,
             scratch=lambda: (np.zeros(1 + capacity, np.int32),),
         )
         return needed.reshape(-1, self.per_class)

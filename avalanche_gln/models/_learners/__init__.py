@@ -1,0 +1,1 @@
+"""The parts that learn from the regions that a gating picks."""

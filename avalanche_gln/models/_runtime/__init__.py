@@ -1,0 +1,1 @@
+"""What surrounds a learner: settings, standardising, the budget, stepping, sharding and saving."""

@@ -1,0 +1,1 @@
+"""Which stored rows are nearest to a context, and on which side of them it lies."""

@@ -1,0 +1,88 @@
+"""Prototypes, each kept once however many neurons use it, and the search for the nearest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from avalanche_gln.models._data.arrays import Array, State, Table, pad, padded_width
+from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._data.state import require, take
+from avalanche_gln.models._kernels.gates import NO_REGION
+from avalanche_gln.models._search.base import Members, Search
+
+#: Pads the list of a neuron that has fewer prototypes than others.
+NO_MEMBER = -1
+_PIECE = 8192
+
+
+class Pool:
+    """Padded prototypes, each with an id that is the same in every process and every run."""
+
+    def __init__(self, width: int, new_search: Callable[[Array], Search]) -> None:
+        self._width, self._new_search = width, new_search
+        self._rows, self._ids = Table(padded_width(width), np.float32), Table(1, np.int64)
+        self._index(np.zeros((1, padded_width(width)), np.float32))
+        self.row_bytes = 4 * padded_width(width) + 8 + self.search.row_bytes
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def rows(self) -> Array:
+        """``[prototypes, padded width]``."""
+        return self._rows.values
+
+    @property
+    def ids(self) -> Array:
+        """``[prototypes]``."""
+        return self._ids.values[:, 0]
+
+    def append(self, ids: Array, rows: Array) -> None:
+        """Add prototypes after the others."""
+        self._rows.append(len(rows))[:] = rows
+        self._ids.append(len(rows))[:, 0] = ids
+        self._until_index -= len(rows)
+        if self._until_index < 0:
+            self._index(self.rows)
+        else:
+            self.search.append(rows)
+
+    def remove(self, indices: Array) -> None:
+        """Remove some prototypes, as `Table.remove` does. The caller tells the search."""
+        self._rows.remove(indices)
+        self._ids.remove(indices)
+
+    def keep(self, indices: Array) -> None:
+        """Drop all prototypes but these."""
+        self._rows.replace(self.rows[indices])
+        self._ids.replace(self._ids.values[indices])
+        self._index(self.rows)
+
+    def _index(self, typical: Array) -> None:
+        """Make the copy that is searched, centred on the ``typical`` rows."""
+        self._until_index = len(self)  # By then the data may have moved away from the centre.
+        self.search = self._new_search(typical[:: 1 + len(typical) // _PIECE])
+        self.search.append(self.rows)
+
+    def nearest(self, batch: Batch, members: Members, regions: Array) -> tuple[Array, Array]:
+        """As `Search.nearest`, also when there is no prototype yet."""
+        if len(self):
+            return self.search.nearest(batch, self.rows, members, regions)
+        unknown = np.where(regions == NO_REGION, np.float32(-np.inf), np.float32(np.inf))
+        return unknown, np.zeros(len(batch))
+
+    def state(self) -> State:
+        """The prototypes in order of id."""
+        order = np.argsort(self.ids)
+        return {"prototype_ids": self.ids[order], "prototypes": self.rows[order, : self._width]}
+
+    def restore(self, state: State, member_ids: Array) -> Array:
+        """Take on the prototypes that ``member_ids`` name, and return their rows in its shape."""
+        ids = take(state, "prototype_ids", np.int64, None)
+        values = take(state, "prototypes", np.float32, len(ids), self._width)
+        used = np.unique(member_ids[member_ids != NO_MEMBER])
+        require((np.diff(ids) > 0).all() and np.isin(used, ids).all(), "prototypes are missing")
+        if len(used):
+            self.append(used, pad(values if len(used) == len(ids) else values[np.isin(ids, used)]))
+        rows = np.where(member_ids == NO_MEMBER, NO_MEMBER, np.searchsorted(used, member_ids))
+        return rows.astype(np.int32)
