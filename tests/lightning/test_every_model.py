@@ -12,7 +12,7 @@ from tests.models.cases import CLOSED_FORM, assert_same_state, blobs, build
 
 @pytest.mark.parametrize("name", ["halfspace", "adaptive", *CLOSED_FORM])
 def test_avalanche_and_lightning_agree(name, tmp_path):
-    pairs = [blobs(60, seed) for seed in range(2)]
+    pairs = [blobs(150, seed) for seed in range(2)]
     benchmark = from_tensors(pairs, pairs)
     strategy = GLNStrategy(model=build(name), train_mb_size=32, evaluator=None)
     strategy.train(benchmark.train_stream)

@@ -106,8 +106,8 @@ def test_a_methods_own_arguments_may_be_positional_and_no_others():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"treshold": 1}, TypeError, "Did you mean 'threshold'"),
-        ({"optimizer": None}, TypeError, "without an optimizer"),
+        ({"treshold": 1}, TypeError, "GrowPGLN.*'treshold'"),
+        ({"optimizer": None}, TypeError, "GrowPGLN.*'optimizer'"),
         ({"train_mb_size": 0}, ValueError, "train_mb_size"),
         ({"train_epochs": 1.5}, ValueError, "train_epochs"),
         ({"peval_mode": "step"}, ValueError, "peval_mode"),
