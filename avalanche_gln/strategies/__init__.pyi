@@ -7,6 +7,7 @@ from ._gln import GrowPGLN as GrowPGLN
 from ._gln import ProtoGLN as ProtoGLN
 from ._isyana import ISYANA as ISYANA
 from ._isyana import ISYANAPlugin as ISYANAPlugin
+from ._merged_ewc import MergedEWCPlugin as MergedEWCPlugin
 from ._random_features import RandomFeatureLDA as RandomFeatureLDA
 from ._rate_controls import ConstantRatePlugin as ConstantRatePlugin
 from ._rate_controls import FallingRatePlugin as FallingRatePlugin
