@@ -2,7 +2,7 @@
 
 import sys
 
-from avalanche_gln.experiments._cli import main
+from avalanche_gln.experiments import main
 
 if __name__ == "__main__":
     sys.exit(main())

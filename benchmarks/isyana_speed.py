@@ -12,17 +12,24 @@ import copy
 import statistics
 import time
 import warnings
+from collections import namedtuple
 from itertools import pairwise
 
 import torch
 from avalanche.core import SupervisedPlugin
 from avalanche.training import Naive
 from avalanche.training.plugins import EvaluationPlugin
-from isyana_protocol import PROTOCOLS, make_model
 
+from avalanche_gln.experiments import Context
 from avalanche_gln.strategies import ISYANAPlugin
 from avalanche_gln.streams import from_tensors
 
+Protocol = namedtuple("Protocol", ["width", "batch_size", "n_classes"])
+PROTOCOLS = {
+    "split": Protocol(256, 128, 2),
+    "permuted": Protocol(500, 128, 10),
+    "omniglot": Protocol(500, 32, 10),
+}
 VARIANTS = {
     "Naive": None,
     "published, similarity on": {"rule": "published", "similarity": True},
@@ -49,7 +56,7 @@ def make_stream(protocol, n_steps):
 
 
 def make_strategy(protocol, options):
-    model = make_model(protocol)
+    model = Context(None, "task", (1, 28, 28), protocol.n_classes, 0).mlp([protocol.width] * 2)
     return Naive(
         model=model,
         optimizer=torch.optim.SGD(model.parameters(), 0.01),
@@ -71,11 +78,11 @@ def median_steps(contenders, rounds):
     return {name: 1e3 * statistics.median(values) for name, values in steps.items()}
 
 
-def beside_naive(name, rounds):
-    stream = make_stream(PROTOCOLS[name], [1, 20])
+def beside_naive(name, protocol, rounds):
+    stream = make_stream(protocol, [1, 20])
     contenders = {}
     for variant, options in VARIANTS.items():
-        strategy = make_strategy(PROTOCOLS[name], options)
+        strategy = make_strategy(protocol, options)
         strategy.train(stream[0], pin_memory=False)
         contenders[variant] = strategy, stream[1]
     steps = median_steps(contenders, rounds)
@@ -84,35 +91,38 @@ def beside_naive(name, rounds):
         print(f"  {variant:28}{step:6.2f} ms  {step / steps['Naive']:.2f} × Naive")
 
 
-def growth(rounds):
-    protocol = PROTOCOLS["omniglot"]
-    stream = make_stream(protocol, [1, 20, *[1] * 47, 20])
+def growth(protocol, last, rounds):
+    stream = make_stream(protocol, [1, 20, *[1] * (last - 3), 20])
     contenders = {}
     for variant, options in VARIANTS.items():
         strategy = make_strategy(protocol, options)
         strategy.train(stream[0], pin_memory=False)
         contenders[variant, 2] = copy.deepcopy(strategy), stream[1]
-        strategy.train(stream[1:49], pin_memory=False)
-        contenders[variant, 50] = strategy, stream[49]
+        strategy.train(stream[1:-1], pin_memory=False)
+        contenders[variant, last] = strategy, stream[last - 1]
     steps = median_steps(contenders, rounds)
-    print("\nomniglot, task 2 and task 50")
+    print(f"\nomniglot, task 2 and task {last}")
     for variant in VARIANTS:
-        early, late = steps[variant, 2], steps[variant, 50]
+        early, late = steps[variant, 2], steps[variant, last]
         print(f"  {variant:28}{early:6.2f} ms {late:6.2f} ms  {late / early:.2f} ×")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    default = ["split", "permuted", "omniglot"]
-    parser.add_argument("--benchmarks", nargs="*", choices=PROTOCOLS, default=default)
+    parser.add_argument("--benchmarks", nargs="*", choices=PROTOCOLS, default=list(PROTOCOLS))
     parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--tiny", action="store_true", help="only show that the script runs")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "No loggers specified")
     torch.manual_seed(0)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)")
+    if arguments.tiny:
+        beside_naive("tiny", Protocol(4, 2, 2), 1)
+        growth(Protocol(4, 2, 2), 3, 1)
+        return
     for name in arguments.benchmarks:
-        beside_naive(name, arguments.rounds)
-    growth(arguments.rounds)
+        beside_naive(name, PROTOCOLS[name], arguments.rounds)
+    growth(PROTOCOLS["omniglot"], 50, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -44,10 +44,11 @@ def added_cost(network, job):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", help="the folder that holds MNIST/raw")
-    root = parser.parse_args().root
+    parser.add_argument("--tiny", action="store_true", help="use a few hundred samples")
+    args = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
-    benchmark = permuted_mnist(1, root=root)
+    benchmark = permuted_mnist(1, root=args.root, validation=0.995 if args.tiny else 0)
     experience = benchmark.train_stream[0]
     scale = 1e6 / len(experience.dataset)
     rows = []
@@ -67,7 +68,9 @@ def main():
                 f"{added * scale:.1f} µs added ({added / model:.1%})"
             )
 
-    classic = PermutedMNIST(1, dataset_root=data_root(root, "mnist")).train_stream[0].dataset
+    classic = PermutedMNIST(1, dataset_root=data_root(args.root, "mnist")).train_stream[0].dataset
+    if args.tiny:
+        classic = classic.subset(range(len(experience.dataset)))
     for name, loader in (
         ("Direct read, our stream", Batches(experience.dataset, 128, seed=0)),
         (

@@ -10,15 +10,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from avalanche_gln import __version__
-from avalanche_gln.experiments import _tables
-from avalanche_gln.experiments._names import ConfigurationError, as_call, unknown
-from avalanche_gln.experiments._registry import (
+from avalanche_gln.experiments._catalog.record import SCENARIOS
+from avalanche_gln.experiments._catalog.registry import (
     BENCHMARKS,
     DEFAULT_METHODS,
     DEFAULT_SEEDS,
-    METHODS,
-    SCENARIOS,
+    method_names,
+    record,
 )
+from avalanche_gln.experiments._names import ConfigurationError, as_call, unknown
+from avalanche_gln.experiments._reporting import tables
 from avalanche_gln.experiments._results import Comparison
 
 _MOST_PRINTED_EXPERIENCES = 20
@@ -32,7 +33,11 @@ examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0, 1 if a run failed, 2 if the request was refused, or 130 after Ctrl-C."""
+    """Run the ``avalanche-gln`` command, by default with the process's own arguments.
+
+    Returns:
+        0, 1 if a run failed, 2 if the request was refused, or 130 after Ctrl-C.
+    """
     parser, flags = _parser()
     known, surplus = parser.parse_known_args(arguments)
     options = vars(known)
@@ -60,7 +65,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", title="commands")
-    lists = {"benchmarks": BENCHMARKS, "methods": METHODS}
+    lists = {"benchmarks": BENCHMARKS, "methods": method_names()}
     indent = {"initial_indent": "  ", "subsequent_indent": "  ", "break_on_hyphens": False}
     epilog = [f"{k}:\n{textwrap.fill(', '.join(v), 78, **indent)}\n" for k, v in lists.items()]  # type: ignore[arg-type]
     compare = commands.add_parser(
@@ -98,8 +103,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
 def _listing() -> str:
     lines = [
-        textwrap.fill(as_call(name, entry.defaults), 100, subsequent_indent="    ")
-        for name, entry in METHODS.items()
+        textwrap.fill(as_call(name, record(name).defaults), 100, subsequent_indent="    ")
+        for name in method_names()
     ]
     note = "A benchmark's own settings replace these values; results.json records those used."
     return "\n".join([*lines, "", note, ""])
@@ -123,13 +128,13 @@ def _print(comparison: Comparison, out: Path) -> None:
     parts = []
     if comparison.configuration["n_experiences"] <= _MOST_PRINTED_EXPERIENCES:
         parts += ["Accuracy in %, after training on each experience (rows), on each (columns)\n"]
-        parts += [_tables.matrices(comparison, columns)]
-    parts += [_tables.title(comparison) + "\n", comparison.table()]
-    parts += [textwrap.fill(_tables.LEGEND, min(columns, 100)) + "\n"]
+        parts += [tables.matrices(comparison, columns)]
+    parts += [tables.title(comparison) + "\n", comparison.table()]
+    parts += [textwrap.fill(tables.LEGEND, min(columns, 100)) + "\n"]
     parts += [f"Report: {out / 'report.html'}\nCurves: tensorboard --logdir {out / 'tensorboard'}"]
     encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(["", *parts]).encode(encoding, "replace").decode(encoding), flush=True)
-    for line in _tables.warnings(comparison):
+    for line in tables.warnings(comparison):
         print(f"Warning from {line}", file=sys.stderr)
     for label, run in comparison.failures:
         reason = str(run.error).strip().splitlines()[-1]

@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
+from avalanche_gln.experiments._catalog.record import SCENARIOS
+from avalanche_gln.experiments._catalog.registry import (
+    BENCHMARKS,
+    DEFAULT_METHODS,
+    DEFAULT_SEEDS,
+)
+from avalanche_gln.experiments._catalog.settings import resolve
+from avalanche_gln.experiments._measurements import Run
 from avalanche_gln.experiments._names import (
     ConfigurationError,
     Method,
@@ -16,20 +24,12 @@ from avalanche_gln.experiments._names import (
     parse_call,
     unknown,
 )
-from avalanche_gln.experiments._registry import (
-    BENCHMARKS,
-    DEFAULT_METHODS,
-    DEFAULT_SEEDS,
-    METHODS,
-    SCENARIOS,
-)
-from avalanche_gln.experiments._results import Comparison, Run
-from avalanche_gln.experiments._settings import resolve
-from avalanche_gln.experiments._store import Store
+from avalanche_gln.experiments._results import Comparison
+from avalanche_gln.experiments._running.store import Store
 
 if TYPE_CHECKING:
     from avalanche_gln.experiments._context import Context
-    from avalanche_gln.experiments._job import Job
+    from avalanche_gln.experiments._running.job import Job
 
 
 def compare(
@@ -80,23 +80,25 @@ def compare(
     with ExitStack() as stack:
         bar = stack.enter_context(tqdm(desc="Loading", bar_format="{desc}", disable=not progress))
         # Only now, so that a slip is reported without the wait for Avalanche.
-        from avalanche_gln.experiments import _data, _executors, _job, _plan
+        from avalanche_gln.experiments._running import executors, plan
+        from avalanche_gln.experiments._running.data import Recipe
+        from avalanche_gln.experiments._running.job import Job, versions
 
         remote = scheduler is not None
-        seeds, device = _plan.checked_seeds(seeds), _plan.checked_device(device, remote)
+        seeds, device = plan.checked_seeds(seeds), plan.checked_device(device, remote)
         root = None if root is None else os.fspath(root)
-        recipe = _data.Recipe.of(benchmark, scenario=scenario, root=root, validation=validation)
+        recipe = Recipe.of(benchmark, scenario=scenario, root=root, validation=validation)
         context, data = recipe.build()
-        scenario, versions = context.scenario, _job.versions()
+        scenario = context.scenario
         # A user's function gets no built-in benchmark's settings by sharing its name.
         known_as = recipe.source if isinstance(recipe.source, str) else ""
         rows, labels = [], {}
         done: dict[str, Run] = {}
         pending: dict[str, Job] = {}
         for method in wanted:
-            row, code = _plan.describe(method, known_as, scenario)
+            row, code = plan.describe(method, known_as, context)
             shared = (method.source, row.params, code, recipe, scenario, data)
-            own = [_job.Job(*shared, seed, device, int(threads), versions) for seed in seeds]
+            own = [Job(*shared, seed, device, int(threads), versions()) for seed in seeds]
             rows.append((row, [job.key for job in own]))
             for job in own:
                 labels[job.key] = row.label
@@ -106,13 +108,13 @@ def compare(
                     pending[job.key] = job
         for key, job in pending.items():
             bar.set_description_str(f"Trying {labels[key]} (the first use compiles its kernels)")
-            _plan.try_out(labels[key], job, context, remote)
+            plan.try_out(labels[key], job, context, remote)
 
         todo = list(pending.values())
         if scheduler is not None and todo:
-            runs = _executors.on_cluster(todo, stack.enter_context(_executors.connected(scheduler)))
+            runs = executors.on_cluster(todo, stack.enter_context(executors.connected(scheduler)))
         elif jobs > 1:
-            runs = _executors.on_processes(todo, jobs)
+            runs = executors.on_processes(todo, jobs)
         else:
             runs = _in_this_process(todo, context, labels, progress)
         bar.leave = False
@@ -136,7 +138,7 @@ def compare(
         "threads": int(threads),
     }
     filled = [replace(row, runs=[done[key] for key in keys]) for row, keys in rows]
-    comparison = Comparison(configuration, dict(versions), filled)
+    comparison = Comparison(configuration, dict(versions()), filled)
     if store:
         comparison.save(store.folder)
     return comparison
@@ -145,7 +147,7 @@ def compare(
 def _in_this_process(
     jobs: list["Job"], context: "Context", labels: dict[str, str], progress: bool
 ) -> Generator[Run, None, None]:
-    from avalanche_gln.experiments._job import execute
+    from avalanche_gln.experiments._running.job import execute
 
     for job in jobs:
         title, total = f"{labels[job.key]}, seed {job.seed}", context.n_experiences
@@ -166,8 +168,6 @@ def _checked_methods(methods: Any) -> list[Method]:
         if labels.count(method.label) > 1:
             raise ConfigurationError(f"{method.label} is listed twice; give one another label=.")
         if isinstance(method.source, str) and ":" not in method.source:
-            if method.source not in METHODS:
-                raise unknown("method", method.source, METHODS)
             resolve(method.source, "digits", "domain", method.params)
     return wanted
 

@@ -1,16 +1,11 @@
 """What a method's function is told about the run."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-from avalanche.models import MultiHeadClassifier, MultiTaskModule
-from torch import Tensor, nn
-
-from avalanche_gln._common.checks import whole_number
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -25,6 +20,8 @@ class Context:
         n_experiences: the length of the stream.
         seed: the run's seed.
         device: where to train.
+        input_kind: ``"pixels"``, ``"embeddings"``, ``"table"``, or None if the benchmark does
+            not say.
     """
 
     benchmark: Any
@@ -34,29 +31,19 @@ class Context:
     n_experiences: int
     seed: int = 0
     device: str = "cpu"
+    input_kind: str | None = None
 
-    def mlp(self, hidden: Sequence[int] = (256, 256)) -> nn.Module:
+    def mlp(self, hidden: Sequence[int] = (256, 256)) -> "nn.Module":
         """The baselines' ReLU network: one head, or one per task in the task scenario."""
-        if not isinstance(hidden, list | tuple):
-            raise ValueError(f"hidden must list the layers' widths, like [100], not {hidden!r}.")
-        widths = [math.prod(self.input_shape), *(whole_number("hidden", n, 1) for n in hidden)]
-        body = nn.Sequential(nn.Flatten())
-        for fan_in, fan_out in pairwise(widths):
-            body.extend([nn.Linear(fan_in, fan_out), nn.ReLU()])
-        if self.scenario == "task":
-            return _MultiHead(body, widths[-1], self.n_classes).to(torch.device(self.device))
-        return body.append(nn.Linear(widths[-1], self.n_classes)).to(torch.device(self.device))
+        from avalanche_gln.experiments._catalog.network import mlp
+
+        network = mlp(self.input_shape, hidden, self.n_classes, self.scenario == "task")
+        return network.to(self.device)
 
 
-class _MultiHead(MultiTaskModule):
-    def __init__(self, body: nn.Module, width: int, n_classes: int) -> None:
-        super().__init__()
-        self.body = body
-        # Masking would make an untrained head predict one class, and FWT meaningless.
-        self.heads = MultiHeadClassifier(width, n_classes, masking=False)
+def __getattr__(name: str) -> Any:
+    if name != "_MultiHead":  # The name by which the first release's checkpoints know it.
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from avalanche_gln.experiments._catalog.network import MultiHead
 
-    def forward(self, x: Tensor, task_labels: Any) -> Any:
-        return self.heads(self.body(x), task_labels)
-
-    def forward_single_task(self, x: Tensor, task_label: int) -> Tensor:
-        return self(x, task_label)
+    return MultiHead

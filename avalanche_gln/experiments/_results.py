@@ -1,118 +1,18 @@
-"""What a comparison found, as plain data."""
+"""The result of a comparison: its measurements, with the ways to show, save and load them."""
 
 import json
-import math
 import os
-import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+
+from avalanche_gln.experiments._measurements import FORMAT_VERSION, MethodResult, Results, Run
+from avalanche_gln.experiments._reporting.tables import render
 
 FORMAT = "avalanche-gln comparison"
-FORMAT_VERSION = 1
-DIVERGED = "Training diverged: the weights are no longer finite."
 
 
 @dataclass(frozen=True)
-class Run:
-    """One method with one seed. Accuracies are fractions.
-
-    Attributes:
-        seed: the run's seed.
-        key: a digest of its whole configuration.
-        matrix: ``[T, T]``, the accuracy on experience i after training on t.
-        untrained: ``[T]``, the accuracies before any training.
-        train_seconds: ``[T]``, the training time of each experience.
-        cpu_seconds: ``[T]``, the same in processor time, which a busy machine disturbs less.
-        sizes: ``"bytes"`` of state after each experience; for a gated network also ``"regions"``
-            and ``"prototypes"``.
-        machine: where it ran.
-        warnings: what the method warned of.
-        error: why it failed, in which case it has no measurements.
-    """
-
-    seed: int
-    key: str
-    matrix: list[list[float]] = field(default_factory=list)
-    untrained: list[float] = field(default_factory=list)
-    train_seconds: list[float] = field(default_factory=list)
-    cpu_seconds: list[float] = field(default_factory=list)
-    sizes: dict[str, list[int]] = field(default_factory=dict)
-    machine: str = ""
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
-
-    @property
-    def diverged(self) -> bool:
-        """Whether the weights ended as NaN or infinity. Such a run still counts in the means."""
-        return DIVERGED in self.warnings
-
-    def figures(self, n_trained: int | None = None) -> dict[str, float]:
-        """``acc``, ``a``, ``bwt``, ``fwt``, ``seconds``, ``cpu_seconds`` and ``bytes``.
-
-        They are those after ``n_trained`` experiences, by default after all.
-        """
-        from avalanche_gln.metrics import summarize
-
-        if self.error is not None:
-            raise ValueError(f"The run failed, so it has no figures:\n{self.error}")
-        n = n_trained or len(self.matrix)
-        summary = summarize([row[:n] for row in self.matrix[:n]], self.untrained[:n])
-        return {name: value.item() for name, value in summary.items()} | {
-            "seconds": sum(self.train_seconds[:n]),
-            "cpu_seconds": sum(self.cpu_seconds[:n]),
-            "bytes": self.sizes["bytes"][n - 1],
-        }
-
-
-@dataclass(frozen=True)
-class MethodResult:
-    """One row of the table. The three traits are None where a user's function does not say.
-
-    Attributes:
-        label: the row's name.
-        name: the built-in method, or the user's function.
-        params: all its hyperparameters.
-        settings: where they come from: "tuned", "thesis", "untuned" or "custom".
-        runs: one per seed, failed ones included.
-    """
-
-    label: str
-    name: str
-    params: dict[str, Any]
-    settings: str
-    keeps_samples: bool | None
-    uses_task_ids: bool | None
-    sees_future: bool | None
-    runs: list[Run]
-
-    @property
-    def finished(self) -> list[Run]:
-        """The runs that did not fail."""
-        return [run for run in self.runs if run.error is None]
-
-    def mean(self, figure: str) -> float:
-        """The mean over seeds of one of ``Run.figures``; NaN if no run finished."""
-        values = self._values(figure)
-        return statistics.fmean(values) if values else math.nan
-
-    def std(self, figure: str) -> float:
-        """The sample standard deviation over seeds; NaN with fewer than two."""
-        values = self._values(figure)
-        return statistics.stdev(values) if len(values) > 1 else math.nan
-
-    def mean_matrix(self) -> list[list[float]]:
-        """The ``[T, T]`` accuracy matrix, averaged over seeds; empty if no run finished."""
-        rows = zip(*(run.matrix for run in self.finished), strict=True)
-        return [[statistics.fmean(cell) for cell in zip(*row, strict=True)] for row in rows]
-
-    def _values(self, figure: str) -> list[float]:
-        values = [run.figures()[figure] for run in self.finished]
-        return [value for value in values if not math.isnan(value)]
-
-
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Results):
     """The result of :func:`compare`. ``comparison["ewc"]`` is the row with that label.
 
     Attributes:
@@ -121,35 +21,18 @@ class Comparison:
         methods: the rows, in the order given.
     """
 
-    configuration: dict[str, Any]
-    versions: dict[str, str]
-    methods: list[MethodResult]
-
-    def __getitem__(self, label: str) -> MethodResult:
-        for method in self.methods:
-            if method.label == label:
-                return method
-        raise KeyError(f"No row is labelled {label!r}: {[row.label for row in self.methods]}.")
-
     def __str__(self) -> str:
         return self.table()
 
-    @property
-    def failures(self) -> list[tuple[str, Run]]:
-        """Each failed run, with its row's label."""
-        return [(row.label, run) for row in self.methods for run in row.runs if run.error]
-
     def table(self, style: str = "text") -> str:
         """The table as ``"text"``, ``"markdown"``, ``"latex"``, ``"csv"`` or ``"html"``."""
-        from avalanche_gln.experiments._tables import render
-
         return render(self, style)
 
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write ``results.json``, the tables, the TensorBoard runs and ``report.html``."""
-        from avalanche_gln.experiments._outputs import write_outputs
+        from avalanche_gln.experiments._reporting.outputs import write_outputs
 
-        write_outputs(self, Path(out).expanduser())
+        write_outputs(self, self.to_json(), Path(out).expanduser())
 
     def to_json(self) -> str:
         """The content of ``results.json``."""

@@ -1,6 +1,7 @@
 import pytest
 
-from avalanche_gln.experiments import Comparison, _job
+from avalanche_gln.experiments import Comparison
+from avalanche_gln.experiments._running import job as _job
 
 
 @pytest.fixture

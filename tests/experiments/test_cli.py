@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from avalanche_gln.experiments import Comparison
+from avalanche_gln.experiments._catalog.registry import method_names
 from avalanche_gln.experiments._cli import main
-from avalanche_gln.experiments._registry import METHODS
 
 OWN = "tests.experiments.own:method"
 
@@ -19,7 +19,11 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
-    [(["--help"], 0, "--scheduler"), (["--methods", "ewk"], 2, "Did you mean 'ewc'?")],
+    [
+        (["--help"], 0, "--scheduler"),
+        (["--methods", "ewk"], 2, "Did you mean 'ewc'?"),
+        (["--methods", "ewc(lrr=1)"], 2, "Did you mean 'lr'?"),
+    ],
 )
 def test_help_and_slips_are_answered_without_loading_a_framework(arguments, status, said):
     command = [sys.executable, "-X", "importtime", "-m", "avalanche_gln", "compare", *arguments]
@@ -72,5 +76,5 @@ def test_the_exit_status_says_what_happened(arguments, status, said, capsys):
 def test_methods_are_listed_with_their_hyperparameters(capsys):
     assert main(["methods"]) == 0
     listing = capsys.readouterr().out
-    assert all(f"{name}(" in listing for name in METHODS)
+    assert all(f"{name}(" in listing for name in method_names())
     assert "ewc_lambda=" in listing

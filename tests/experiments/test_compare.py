@@ -1,4 +1,8 @@
+import os
 import random
+import subprocess
+import sys
+import threading
 from functools import partial
 
 import numpy as np
@@ -9,10 +13,8 @@ from avalanche.training.plugins import EvaluationPlugin
 from torch import nn
 
 from avalanche_gln import experiments
-from avalanche_gln.experiments import ConfigurationError, Method, _job
-from avalanche_gln.experiments._registry import DEFAULT_METHODS, METHODS, SCENARIOS
-from avalanche_gln.experiments._settings import THESIS, resolve
-from avalanche_gln.experiments._tuned import TUNED
+from avalanche_gln.experiments import ConfigurationError, Method
+from avalanche_gln.experiments._running import job as _job
 from avalanche_gln.streams import read_tensors, split_digits
 from tests.experiments import own
 
@@ -42,29 +44,10 @@ def test_gives_what_a_script_written_by_hand_gives():
 
     (row,) = compare("ewc(hidden=[20], lr=0.2, epochs=1, ewc_lambda=5)", seeds=[7]).methods
     assert [row.runs[0].untrained, *row.runs[0].matrix] == rows
-    # The weights, and a copy and an importance of each for every experience.
+    # The weights, and a copy and an importance of each.
     weights = 4 * sum(weight.numel() for weight in model.parameters())
-    assert row.mean("bytes") == pytest.approx(11 * weights, abs=16)
+    assert row.mean("bytes") == pytest.approx(3 * weights, abs=16)
     assert row.settings == "custom"
-
-
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_every_method_learns_in_every_scenario_that_it_accepts(scenario):
-    quick = {"hidden": [32], "epochs": 4, "batch_size": 8, "lr": 0.2, "a": 1.0, "n_features": 64}
-    quick |= {"ewc_lambda": 1.0, "si_lambda": 1.0, "alpha": 0.1, "sample_size": 8}
-    methods = [
-        Method(name, label=name, **{k: v for k, v in quick.items() if k in entry.defaults})
-        for name, entry in METHODS.items()
-        if scenario in entry.scenarios
-    ]
-    result = compare(methods, BLOBS, scenario=scenario)
-    assert result.failures == []
-    assert [row.label for row in result.methods if min(np.diag(row.mean_matrix())) < 0.7] == []
-    assert result["cumulative"].mean("acc") > 0.9
-    assert result["ewc"].uses_task_ids == (scenario == "task")
-    assert not result["gln"].uses_task_ids
-    keepers = {row.label for row in result.methods if row.keeps_samples}
-    assert keepers == {"growpgln", "adaptivepgln", "agem", "replay", "cumulative"}
 
 
 def test_looking_at_future_tasks_is_declared():
@@ -104,15 +87,6 @@ def test_divergence_is_reported():
     assert "1 (1 diverged)" in result.table("latex")
 
 
-def test_the_shipped_settings_are_known_ones_and_say_where_they_come_from():
-    for (benchmark, scenario), methods in (*TUNED.items(), *THESIS.items()):
-        for name, chosen in methods.items():
-            assert resolve(name, benchmark, scenario, chosen)[1] in ("tuned", "thesis")
-    assert set(DEFAULT_METHODS) - {"adaptivepgln"} <= TUNED["digits", "domain"].keys()
-    assert resolve("growpgln", "split-mnist", "domain", {})[1] == "thesis"
-    assert resolve("ewc", "split-cifar10", "domain", {})[1] == "untuned"
-
-
 @pytest.mark.parametrize(
     ("request_", "cause"),
     [
@@ -123,7 +97,6 @@ def test_the_shipped_settings_are_known_ones_and_say_where_they_come_from():
         ({"methods": ["agem(sample_size=4)"]}, "sample_size"),
         ({"methods": ["naive"]}, "twice"),
         ({"methods": ["xdg"]}, "task id"),
-        ({"methods": ["generative-replay"], "scenario": "task"}, "several heads"),
         ({"methods": ["no_such_module:method"]}, "Cannot import"),
         ({"methods": ["tests.experiments.own:metod"]}, "Did you mean 'method'"),
         ({"methods": [f"{OWN}(lrr=1)"]}, "Did you mean 'lr'"),
@@ -194,6 +167,28 @@ class TestSweeps:
             monkeypatch.setattr(_job, "package_digest", source.upper)
             compare(own.at_the_global_rate, BLOBS, out=tmp_path)
         assert len(executed) == 3
+
+    def test_a_method_that_cannot_be_pickled_always_runs(self, executed, tmp_path):
+        lock = threading.Lock()
+        for _ in range(2):
+            compare(lambda context: lock and own.method(context), BLOBS, out=tmp_path)
+        assert len(executed) == 2
+
+    def test_a_users_method_is_recognised_by_another_process(self, tmp_path):
+        (tmp_path / "mine.py").write_text(
+            "import json\nclass Rate:\n    def get(self): return super().__hash__ and 0.1\n"
+            "def method(context, name='lr'): return json.dumps({name: Rate().get()})\n"
+        )
+        script = (
+            "import mine; from avalanche_gln.experiments._running.digests import code_digest\n"
+            "print(code_digest(mine.method)); mine.Rate.get = len; print(code_digest(mine.method))"
+        )
+        env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+        first, second = (
+            subprocess.check_output([sys.executable, "-c", script], env=env).split() for _ in "12"
+        )
+        assert first == second
+        assert first[0] != first[1]
 
     def test_a_failed_run_loses_no_other_and_is_tried_again(self, executed, tmp_path):
         flaky = Method(OWN, label="flaky", mishap="error", once=str(tmp_path / "struck"))

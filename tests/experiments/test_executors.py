@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from avalanche_gln import experiments
-from avalanche_gln.experiments import ConfigurationError, Method, _job
+from avalanche_gln.experiments import ConfigurationError, Method
+from avalanche_gln.experiments._running import job as _job
 from tests.experiments import own
 
 OWN = "tests.experiments.own:method"

@@ -106,7 +106,7 @@ def test_tensorboard_has_one_run_per_method_and_seed_of_the_latest_comparison(ou
     assert [(e.step, round(e.value, 4)) for e in curve] == [(1, 1.0), (2, 0.8)]
     assert events.Tags()["images"] == ["AccuracyMatrix/HeatMap"]
 
-    from avalanche_gln.experiments._outputs import _write_tensorboard
+    from avalanche_gln.experiments._reporting.outputs import _write_tensorboard
 
     for runs_now in ([run(0, 0.5), run(1, 0.7)], [run(1, 0.3)], [run(1, 0.3)]):
         _write_tensorboard(replace(COMPARISON, methods=[row("ewc", *runs_now)]), tmp_path)

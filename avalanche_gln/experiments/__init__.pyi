@@ -1,0 +1,13 @@
+from ._cli import main as main
+from ._compare import compare as compare
+from ._context import Context as Context
+from ._measurements import MethodResult as MethodResult
+from ._measurements import Run as Run
+from ._names import ConfigurationError as ConfigurationError
+from ._names import Method as Method
+from ._reporting.plots import plot_accuracy_against_memory as plot_accuracy_against_memory
+from ._reporting.plots import plot_accuracy_against_time as plot_accuracy_against_time
+from ._reporting.plots import plot_forgetting as plot_forgetting
+from ._reporting.plots import plot_matrices as plot_matrices
+from ._results import Comparison as Comparison
+from ._running.state_size import state_bytes as state_bytes

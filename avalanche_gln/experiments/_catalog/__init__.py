@@ -1,0 +1,1 @@
+"""What can be run: the built-in methods and benchmarks, their settings, and users' functions."""

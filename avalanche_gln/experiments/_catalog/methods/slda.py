@@ -1,0 +1,30 @@
+"""Avalanche's streaming linear discriminant analysis, on the inputs themselves."""
+
+import math
+from typing import Any
+
+from avalanche_gln._common.checks import real_number
+from avalanche_gln.experiments._catalog.record import Record, steps
+from avalanche_gln.experiments._context import Context
+
+
+def build(context: Context, shrinkage: float) -> Any:
+    from avalanche.training import StreamingLDA
+    from avalanche.training.plugins import EvaluationPlugin
+    from torch import nn
+
+    return StreamingLDA(
+        slda_model=nn.Flatten(),
+        criterion=nn.CrossEntropyLoss(),
+        input_size=math.prod(context.input_shape),
+        num_classes=context.n_classes,
+        shrinkage_param=real_number("shrinkage", shrinkage, 1, zero=True),
+        # It learns sample by sample whatever the batch, but inverts its covariance once a batch.
+        train_mb_size=4096,
+        eval_mb_size=1024,
+        device=context.device,
+        evaluator=EvaluationPlugin(),
+    )
+
+
+METHOD = Record(build, {"shrinkage": 0.1}, search={"shrinkage": steps(1e-5, 0.7, 12)})

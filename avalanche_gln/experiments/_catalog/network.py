@@ -1,0 +1,40 @@
+"""The network that the gradient methods share."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from avalanche.models import MultiHeadClassifier, MultiTaskModule
+from torch import Tensor, nn
+
+from avalanche_gln._common.checks import whole_number
+
+
+def mlp(shape: Sequence[int], hidden: Sequence[int], n_classes: int, multi_head: bool) -> nn.Module:
+    """ReLU layers from ``[batch, *shape]`` inputs to ``[batch, n_classes]`` logits."""
+    if not isinstance(hidden, list | tuple):
+        raise ValueError(f"hidden must list the layers' widths, like [100], not {hidden!r}.")
+    widths = [math.prod(shape), *(whole_number("hidden", n, 1) for n in hidden)]
+    body = nn.Sequential(nn.Flatten())
+    for fan_in, fan_out in pairwise(widths):
+        body.extend([nn.Linear(fan_in, fan_out), nn.ReLU()])
+    if multi_head:
+        return MultiHead(body, widths[-1], n_classes)
+    return body.append(nn.Linear(widths[-1], n_classes))
+
+
+class MultiHead(MultiTaskModule):
+    """One body, and a head for each task label."""
+
+    def __init__(self, body: nn.Module, width: int, n_classes: int) -> None:
+        super().__init__()
+        self.body = body
+        # Masking would make an untrained head predict one class, and FWT meaningless.
+        self.heads = MultiHeadClassifier(width, n_classes, masking=False)
+
+    def forward(self, x: Tensor, task_labels: Any) -> Any:
+        return self.heads(self.body(x), task_labels)
+
+    def forward_single_task(self, x: Tensor, task_label: int) -> Tensor:
+        return self(x, task_label)
