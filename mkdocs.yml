@@ -38,6 +38,7 @@ plugins:
             docstring_section_style: list
             extensions: [docs/hooks.py]
             filters: ["!^_"]
+            inherited_members: true # Some public methods come from private base classes.
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -48,7 +49,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
   - choosing.md
   - Guides:
