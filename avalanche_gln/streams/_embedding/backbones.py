@@ -24,10 +24,12 @@ _LAST_RUN: WeakKeyDictionary[nn.Module, tuple[str, str]] = WeakKeyDictionary()
 
 
 class Backbone(Protocol):
-    """Attributes:
-    name: what the progress bar calls it.
-    fingerprint: a digest of its weights and preprocessing.
-    device: where it runs.
+    """A model that may never have to be loaded.
+
+    Attributes:
+        name: what the progress bar calls it.
+        fingerprint: a digest of its weights and preprocessing.
+        device: where it runs.
     """
 
     name: str

@@ -30,7 +30,13 @@ class Encoder:
             weights = (p for p in self.model.parameters() if p.is_floating_point())
             if batch.is_floating_point():
                 batch = batch.to(next(weights, batch).dtype)
+            elif hasattr(self.model, "config") and hasattr(self.model, "get_input_embeddings"):
+                padding = self.model.config.pad_token_id
+                mask = torch.ones_like(batch) if padding is None else (batch != padding).long()
+                return _mean(self.model(batch, attention_mask=mask).last_hidden_state, mask)
         output = self.model(batch)
+        if isinstance(output, Mapping) and "last_hidden_state" in output:
+            return _pooled(output)
         if not isinstance(output, Tensor):
             raise ValueError(
                 f"The backbone must return a tensor [batch, features], not {type(output).__name__}."
@@ -57,8 +63,8 @@ class _TimmEncoder(Encoder):
         super().__init__(model.eval().to(device, memory_format=torch.channels_last), device)
         self._prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
 
-    def __call__(self, batch: Any) -> Tensor:
-        pixels = torch.stack([self._prepare(image) for image in _images(batch)])
+    def __call__(self, batch: list[Image.Image]) -> Tensor:
+        pixels = torch.stack([self._prepare(image) for image in batch])
         return self.model(pixels.to(self.device, memory_format=torch.channels_last))
 
 
@@ -87,8 +93,7 @@ class _TextEncoder(Encoder):
         ).to(self.device)
         if hasattr(self.model, "get_text_features"):
             return _pooled(self.model.get_text_features(**tokens))
-        mask = tokens["attention_mask"].unsqueeze(-1)
-        return (self.model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1).clamp(min=1)
+        return _mean(self.model(**tokens).last_hidden_state, tokens["attention_mask"])
 
 
 class _ImageEncoder(Encoder):
@@ -104,8 +109,8 @@ class _ImageEncoder(Encoder):
         super().__init__(model.eval().to(device), device)
         self._prepare = library.AutoImageProcessor.from_pretrained(folder)
 
-    def __call__(self, batch: Any) -> Tensor:
-        pixels = self._prepare(_images(batch), return_tensors="pt").to(self.device)
+    def __call__(self, batch: list[Image.Image]) -> Tensor:
+        pixels = self._prepare(batch, return_tensors="pt").to(self.device)
         return _pooled(getattr(self.model, "get_image_features", self.model)(**pixels))
 
 
@@ -129,6 +134,11 @@ def _sentence_encoder(folder: Path, device: torch.device) -> Encoder:
     return SentenceEncoder(model.eval(), device)
 
 
+def _mean(hidden: Tensor, mask: Tensor) -> Tensor:
+    """The mean of ``[batch, tokens, width]`` over the tokens that ``[batch, tokens]`` marks."""
+    return (hidden * mask.unsqueeze(-1)).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+
+
 def _pooled(output: Any) -> Tensor:
     if not isinstance(output, Mapping):
         return output
@@ -136,11 +146,3 @@ def _pooled(output: Any) -> Tensor:
         return output["pooler_output"]
     hidden = output["last_hidden_state"]
     return hidden[:, 0] if hidden.ndim == 3 else hidden.flatten(2).mean(2)
-
-
-def _images(batch: Tensor | list[Image.Image]) -> list[Image.Image]:
-    """RGB images, from images or from pixels ``[batch, 1 or 3, height, width]`` in 0..1."""
-    if not isinstance(batch, Tensor):
-        return batch
-    pixels = (batch * 255).round().byte().expand(-1, 3, -1, -1).permute(0, 2, 3, 1)
-    return [Image.fromarray(image) for image in pixels.numpy()]

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from avalanche_gln.streams._embedding.inputs import file_version
+from avalanche_gln.streams._versions import file_version
 
 _SETTINGS = ["*.json", "*.txt", "*.model"]
 _EXPORTS = ["onnx/*", "openvino/*", "coreml/*"]

@@ -8,8 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
+
+from avalanche_gln.streams._images import Shape, open_image, read_pixels
+from avalanche_gln.streams._versions import file_version
 
 KEY_BYTES = 16
 
@@ -44,60 +47,90 @@ class Texts:
 
 
 class ImageFiles:
-    """Image files, known by their bytes and not by their names."""
+    """Image files, known by their bytes. With a ``shape``, a batch is a tensor in 0..1."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], shape: Shape | None = None) -> None:
         self._paths = paths
+        self._shape = shape
 
     def keys(self) -> list[bytes]:
-        return [_file_key(path, file_version(path)) for path in self._paths]
+        keys = [_file_key(path, file_version(path)) for path in self._paths]
+        return keys if self._shape is None else [_key(f"{self._shape}".encode(), k) for k in keys]
 
     def length(self, index: int) -> int:
         return 0
 
-    def read(self, indices: Sequence[int]) -> list[Image.Image]:
-        return [open_image(self._paths[index]).convert("RGB") for index in indices]
+    def read(self, indices: Sequence[int]) -> list[Image.Image] | Tensor:
+        if self._shape is None:
+            return [open_image(self._paths[index]) for index in indices]
+        pixels = [read_pixels(self._paths[index], self._shape) for index in indices]
+        return torch.from_numpy(np.stack(pixels)) / 255
 
 
 class Arrays:
-    """Samples of one shape: float32, int64 token ids, or uint8 pixels that stand for 0..1."""
+    """Samples of one shape, for a module. Uint8 stands for pixels in 0..1."""
 
-    def __init__(self, rows: Sequence[np.ndarray] | np.ndarray) -> None:
+    def __init__(self, rows: Sequence[np.ndarray] | np.ndarray, token_ids: bool = False) -> None:
         self._rows = rows
+        self._token_ids = token_ids
 
     def keys(self) -> list[bytes]:
-        return [_key(f"{row.dtype}{row.shape}".encode(), row.tobytes()) for row in self._rows]
+        return [_array_key(self._row(index)) for index in range(len(self._rows))]
 
     def length(self, index: int) -> int:
         return 0
 
     def read(self, indices: Sequence[int]) -> Tensor:
-        batch = torch.from_numpy(np.stack([self._rows[index] for index in indices]))
-        return batch / 255 if batch.dtype == torch.uint8 else batch
+        return torch.from_numpy(np.stack([self._row(index) for index in indices]))
+
+    def _row(self, index: int) -> np.ndarray:
+        row = self._rows[index]
+        if not self._token_ids:
+            return row / np.float32(255) if row.dtype == np.uint8 else row
+        if (row != np.floor(row)).any():
+            raise ValueError("The backbone takes token ids, but some samples hold fractions.")
+        return row.astype(np.int64)
 
 
-def open_image(path: Path) -> Image.Image:
-    """The image as a viewer shows it: upright, 8 bits deep, on white where it is transparent."""
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(f"{path} cannot be read as an image: {error}") from error
-    if image.mode.startswith("I;16"):
-        # Pillow's own conversion would clip at 255.
-        return Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
-    if image.mode in ("I", "F"):
-        raise ValueError(f"{path} has 32-bit pixels, whose range is unknown. Use 8 or 16 bits.")
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert(mode)
+class Pixels:
+    """Grey or colour arrays from 0 to ``brightest``, as images for a model's own preprocessing."""
+
+    def __init__(self, rows: Sequence[np.ndarray] | np.ndarray, brightest: int) -> None:
+        self._rows = rows
+        self._brightest = brightest
+
+    def keys(self) -> list[bytes]:
+        return [_array_key(self._row(index)) for index in range(len(self._rows))]
+
+    def length(self, index: int) -> int:
+        return 0
+
+    def read(self, indices: Sequence[int]) -> list[Image.Image]:
+        return [Image.fromarray(self._row(index)).convert("RGB") for index in indices]
+
+    def _row(self, index: int) -> np.ndarray:
+        """Uint8 ``[height, width]`` or ``[height, width, 3]``."""
+        row = self._rows[index]
+        if row.ndim == 3 and len(row) in (1, 3):
+            row = row.transpose(1, 2, 0)
+        if row.ndim < 2 or row.shape[2:] not in ((), (1,), (3,)):
+            raise ValueError(
+                "A named backbone reads text, or images of 1 or 3 channels, but the samples are "
+                f"shaped {list(row.shape)}. Give a module for such data."
+            )
+        if row.dtype != np.uint8:
+            pixels = np.rint(row * (255 / self._brightest))
+            if not 0 <= pixels.min() <= pixels.max() <= 255:
+                raise ValueError(
+                    "A named backbone normalises images itself, so it needs pixels in 0..1 or "
+                    f"0..255, but a sample spans {row.min():.3g} to {row.max():.3g}."
+                )
+            row = pixels.astype(np.uint8)
+        return row[..., 0] if row.shape[2:] == (1,) else row
 
 
-def file_version(path: Path) -> tuple[int, ...]:
-    """Changes whenever the file does, so that a process need read it only once."""
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _array_key(row: np.ndarray) -> bytes:
+    return _key(f"{row.dtype.str}{row.shape}".encode(), row.tobytes())
 
 
 @lru_cache(maxsize=2**19)

@@ -30,12 +30,6 @@ def module_fingerprint(module: nn.Module) -> str:
     return digest.hexdigest()[:32]
 
 
-def takes_token_ids(module: nn.Module) -> bool:
-    """Whether the first layer that has weights is an embedding table."""
-    layers = (m for m in module.modules() if not any(m.children()) and any(True for _ in m.parameters()))
-    return isinstance(next(layers, None), nn.Embedding | nn.EmbeddingBag)
-
-
 def _describe(value: Any) -> Iterator[str | np.ndarray]:
     if isinstance(value, Tensor):
         plain = value.dequantize() if value.is_quantized else value.detach().to_dense()

@@ -1,0 +1,1 @@
+"""From a table of numbers, categories and text to rows of features."""
