@@ -25,10 +25,12 @@ class MemoryDataset(TaskAwareSupervisedClassificationDataset):
     """
 
     @classmethod
-    def of(cls, samples: Samples, task: int) -> "MemoryDataset":
-        """The dataset of ``[x, label, task]`` triples."""
+    def of(cls, samples: Samples, task: int | np.ndarray) -> "MemoryDataset":
+        """The dataset of ``[x, label, task]`` triples, with one ``task`` or one a sample."""
         # Avalanche cannot always concatenate a bare ConstantSequence.
-        tasks = FlatData([ConstantSequence(task, len(samples))])
+        tasks = FlatData(
+            [ConstantSequence(task, len(samples)) if isinstance(task, int) else task.tolist()]
+        )
         return cls(
             [samples],
             data_attributes=[

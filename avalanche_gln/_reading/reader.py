@@ -37,7 +37,9 @@ class Reader:
         source, position = self.source[index], self.position[index]
         if len(self.sources) == 1:
             return [*self.sources[0].read(position), tasks]
-        x = torch.empty(len(index), *self.sources[0].data.shape[1:], dtype=torch.float32)
+        first = self.sources[0].data
+        dtype = torch.int64 if first.dtype == np.int64 else torch.float32
+        x = torch.empty(len(index), *first.shape[1:], dtype=dtype)
         y = torch.empty(len(index), dtype=torch.int64)
         for number in np.unique(source):
             here = np.flatnonzero(source == number)
@@ -63,7 +65,7 @@ def direct_reader(dataset: Any) -> Reader | None:
         if not isinstance(leaf, Samples):
             return None
         source[here], position[here] = sources.setdefault(leaf, len(sources)), there
-    if len({samples.data.shape[1:] for samples in sources}) > 1:
+    if len({(s.data.shape[1:], s.data.dtype == np.int64) for s in sources}) > 1:
         return None
     for leaf, here, there in _leaves(served[0].data, everything, everything, group):
         constant = isinstance(leaf, ConstantSequence)

@@ -11,10 +11,11 @@ _BRIGHTEST = np.float32(255)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """Rows of ``data`` with their labels. Every read returns a fresh float32 tensor.
+    """Rows of ``data`` with their labels. Every read returns a fresh tensor.
 
     Args:
-        data: ``[stored, ...]``, either float32, or uint8 pixels that are served in 0..1.
+        data: ``[stored, ...]``, float32, int64 token ids, or uint8 pixels that are served as
+            float32 in 0..1.
         labels: ``[samples]``, int64.
         rows: ``[samples]``, the row of ``data`` that holds each sample.
         columns: a reordering of the flattened features, applied on reading.
@@ -27,7 +28,7 @@ class Samples:
 
     @classmethod
     def of(cls, x: Tensor | np.ndarray, y: Tensor | np.ndarray) -> "Samples":
-        """All of ``x`` (float32, or uint8 pixels), without copying it."""
+        """All of ``x``, without copying it."""
         return cls(np.ascontiguousarray(x), np.asarray(y).astype(np.int64), np.arange(len(x)))
 
     def select(self, index: np.ndarray) -> "Samples":

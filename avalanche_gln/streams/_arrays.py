@@ -72,7 +72,9 @@ def split_classes(
             return split.serve(encode_words(data.tolist()), "table")
         return split.serve(data, "pixels" if data.dtype == np.uint8 else None)
     if data.dtype == object:
-        vectors, size = embed(open_backbone(features, "text", device), Texts(data.tolist()), progress)
+        vectors, size = embed(
+            open_backbone(features, "text", device), Texts(data.tolist()), progress
+        )
     else:
         vectors, size = embed_rows(data, features, device, progress)
     return split.serve(vectors, "embeddings", size)
@@ -80,7 +82,8 @@ def split_classes(
 
 def _inputs(values: Any, name: str, token_ids: bool) -> np.ndarray:
     """Strings as objects, images as uint8, token ids as int64, and anything else as float32."""
-    if np.ndim(values) == 1 and all(isinstance(value, str) for value in values):
+    flat = isinstance(values, list | tuple) or getattr(values, "ndim", None) == 1
+    if flat and len(values) and all(isinstance(value, str) for value in values):
         return np.array([str(value) for value in values], dtype=object)
     x = as_array(values, name)
     if x.ndim < 2 or x.size == 0:

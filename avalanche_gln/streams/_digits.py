@@ -7,7 +7,9 @@ from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, split_by_class
 
 
-def split_digits(scenario: Scenario = "domain", *, validation: float = 0.0) -> Benchmark:
+def split_digits(
+    scenario: Scenario = "domain", *, validation: float = 0.0, seed: int | None = None
+) -> Benchmark:
     """Split MNIST in miniature, on scikit-learn's 1,797 digits: ``[1, 8, 8]`` images in 0..1.
 
     A fixed quarter of each digit is the test data. The arguments are those of
@@ -21,4 +23,4 @@ def split_digits(scenario: Scenario = "domain", *, validation: float = 0.0) -> B
     digits = load_digits()
     images = (digits.images[:, None] / 16).astype(np.float32)
     train, test = Samples.of(images, digits.target).hold_out(0.25)
-    return split_by_class(train, test, 5, scenario, validation)
+    return split_by_class(train, test, 5, scenario, validation, seed)

@@ -68,10 +68,7 @@ def with_features(
         name: [Samples(vectors, _labels(data), next(places)) for data in stream]
         for name, stream in streams.items()
     }
-    tasks = {
-        name: [_tasks(data) for data in stream]
-        for name, stream in streams.items()
-    }
+    tasks = {name: [_tasks(data) for data in stream] for name, stream in streams.items()}
     train, test = parts.pop("train"), parts.pop("test")
     if isinstance(benchmark, Benchmark):
         scenario = benchmark.scenario

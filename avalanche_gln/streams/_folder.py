@@ -1,12 +1,12 @@
 """A benchmark from a folder of images by class."""
 
 import os
-from numbers import Integral
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln.streams._benchmark import Benchmark, Scenario
 from avalanche_gln.streams._embedding import Features, ImageFiles, embed, open_backbone
 from avalanche_gln.streams._images import common_shape, load_pixels
@@ -45,8 +45,8 @@ def from_folder(
     """
     splitter = Splitter(n_experiences, seed, scenario, validation, test_share)
     named = features is not None and not isinstance(features, nn.Module)
-    if image_size is not None and not (isinstance(image_size, Integral) and image_size >= 1):
-        raise ValueError(f"image_size must be a whole number, 1 or more, not {image_size!r}.")
+    if image_size is not None:
+        image_size = whole_number("image_size", image_size, 1)
     if image_size is not None and named:
         raise ValueError(f"Leave out image_size: the backbone {features} sets the size itself.")
     parts = [_labelled_images(root) for root in _roots(folder, test)]

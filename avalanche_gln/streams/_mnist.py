@@ -19,6 +19,7 @@ def split_mnist(
     *,
     validation: float = 0.0,
     download: bool = False,
+    seed: int | None = None,
 ) -> Benchmark:
     """Five experiences, of the digits (0, 1) to (8, 9): ``[1, 28, 28]`` images in 0..1.
 
@@ -30,10 +31,12 @@ def split_mnist(
         validation: the fraction of each training experience to hold out and serve as
             ``test_stream`` in place of the test data.
         download: let torchvision fetch the data if it is missing.
+        seed: draws the order of the classes, and so their pairs; None keeps them sorted. Outside
+            the ``"class"`` scenario, the smaller class of a pair has the label 0.
     """
-    check_options(scenario, validation)
+    check_options(scenario, validation, seed)
     train, test = load_mnist(root, download)
-    return split_by_class(train, test, 5, scenario, validation)
+    return split_by_class(train, test, 5, scenario, validation, seed)
 
 
 def permuted_mnist(
@@ -71,7 +74,7 @@ def permuted_mnist(
         ]
         for part in load_mnist(root, download)
     )
-    return Benchmark(train, test, scenario, validation)
+    return Benchmark(train, test, scenario, validation, input_kind="pixels")
 
 
 def load_mnist(

@@ -62,7 +62,7 @@ def omniglot(
         first_label = N_CHARACTERS * number if scenario == "class" else 0
         train.append(_samples(drawings[:, :n_train], first_label, random if augment else None))
         test.append(_samples(held, first_label, None))
-    return Benchmark(train, test, scenario)
+    return Benchmark(train, test, scenario, input_kind="pixels")
 
 
 def _smoothed(images: Tensor) -> Tensor:

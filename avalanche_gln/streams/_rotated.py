@@ -56,7 +56,7 @@ def rotated_mnist(
         ]
         for part in load_mnist(root, download)
     )
-    return Benchmark(train, test, scenario, validation)
+    return Benchmark(train, test, scenario, validation, input_kind="pixels")
 
 
 def _rotated(samples: Samples, angle: float) -> np.ndarray:

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 
 import numpy as np
 
+from avalanche_gln._common.checks import real_number, whole_number
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import (
     Benchmark,
@@ -56,12 +56,12 @@ class Splitter:
     test_share: float
 
     def __post_init__(self) -> None:
-        check_options("class" if self.scenario is None else self.scenario, self.validation, self.seed)
-        count = self.n_experiences
-        if count is not None and not (isinstance(count, Integral) and count >= 1):
-            raise ValueError(f"n_experiences must be a whole number, 1 or more, not {count!r}.")
-        if not (isinstance(self.test_share, Real) and 0 < self.test_share < 1):
-            raise ValueError(f"test_share must be a fraction in (0, 1), not {self.test_share!r}.")
+        check_options(
+            "class" if self.scenario is None else self.scenario, self.validation, self.seed
+        )
+        if self.n_experiences is not None:
+            whole_number("n_experiences", self.n_experiences, 1)
+        real_number("test_share", self.test_share, below=1)
 
     def split(self, labels: Names, experiences: Names | None = None) -> Split:
         """Each argument has a list for the training data, and one for the test data if any."""
@@ -79,7 +79,9 @@ class Splitter:
         scenario = self.scenario or usual_scenario(train)
         return Split(train, test, scenario, names)
 
-    def _hold_out(self, y: np.ndarray, strata: np.ndarray, labels: Names) -> tuple[Samples, Samples]:
+    def _hold_out(
+        self, y: np.ndarray, strata: np.ndarray, labels: Names
+    ) -> tuple[Samples, Samples]:
         # This comes before the split into experiences, so the order of classes cannot touch it.
         rows = Samples.of(np.empty((len(y), 0), np.float32), strata)
         train, test = (rows.select(part) for part in np.split(rows.rows, [len(labels[0])]))

@@ -74,8 +74,8 @@ def from_table(
 
     Example:
         >>> import pandas as pd
-        >>> frame = pd.DataFrame({"legs": [2, 4, 6, 8] * 5, "kind": ["hen", "cat", "ant", "mite"] * 5})
-        >>> benchmark = from_table(frame, label="kind")
+        >>> frame = pd.DataFrame({"legs": [2, 4, 6, 8], "kind": ["hen", "cat", "ant", "mite"]})
+        >>> benchmark = from_table(pd.concat([frame] * 5), label="kind")
         >>> benchmark.class_names, benchmark.n_classes_per_exp
         (['ant', 'cat', 'hen', 'mite'], [2, 2])
     """

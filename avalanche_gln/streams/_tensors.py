@@ -17,6 +17,7 @@ def from_tensors(
     scenario: Scenario = "domain",
     *,
     validation: float = 0.0,
+    token_ids: bool = False,
 ) -> Benchmark:
     """Serve tensors or arrays as an Avalanche benchmark.
 
@@ -30,6 +31,7 @@ def from_tensors(
             give every experience the task label 0.
         validation: the fraction of each training experience to hold out and serve as
             ``test_stream`` in place of ``test``.
+        token_ids: serve the inputs as int64, for a model that begins with an ``nn.Embedding``.
 
     Example:
         >>> x = torch.rand(6, 4)
@@ -39,8 +41,10 @@ def from_tensors(
         [[0, 1], [2, 3]]
     """
     check_options(scenario, validation)
-    train_parts = [_samples(pair, f"train[{number}]") for number, pair in enumerate(train)]
-    test_parts = [_samples(pair, f"test[{number}]") for number, pair in enumerate(test)]
+    train_parts = [
+        _samples(pair, f"train[{number}]", token_ids) for number, pair in enumerate(train)
+    ]
+    test_parts = [_samples(pair, f"test[{number}]", token_ids) for number, pair in enumerate(test)]
     if not train_parts or len(train_parts) != len(test_parts):
         raise ValueError(
             "train and test need one (x, y) pair for each of at least one experience, "
@@ -52,25 +56,36 @@ def from_tensors(
     return Benchmark(train_parts, test_parts, scenario, validation)
 
 
-def _samples(pair: Any, name: str) -> Samples:
+def _samples(pair: Any, name: str, token_ids: bool) -> Samples:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{name} must be an (x, y) pair; pass a list with one per experience.")
-    x, y = _array(pair[0], f"x of {name}"), _array(pair[1], f"y of {name}")
+    x, y = as_array(pair[0], f"x of {name}"), as_array(pair[1], f"y of {name}")
     if x.ndim < 2 or y.ndim != 1 or len(x) != len(y):
         raise ValueError(
             f"{name} needs x shaped [samples, ...] and y shaped [samples], "
             f"not {list(x.shape)} and {list(y.shape)}."
         )
-    with np.errstate(over="ignore"):
-        x = x.astype(np.float32, copy=False)
-    if x.size and not np.isfinite([x.min(), x.max()]).all():
-        raise ValueError(f"x of {name} holds NaN, infinity or values too large for float32.")
+    x = as_inputs(x, f"x of {name}", token_ids)
     if not (np.isfinite(y) & (y >= 0) & (y == np.floor(y))).all():
         raise ValueError(f"The labels of {name} must be whole numbers, 0 or more.")
     return Samples.of(x, y)
 
 
-def _array(values: Any, name: str) -> np.ndarray:
+def as_inputs(x: np.ndarray, name: str, token_ids: bool) -> np.ndarray:
+    """``x`` as finite float32, or as int64 if it holds ``token_ids``."""
+    if token_ids:
+        if x.dtype.kind not in "iu":
+            raise ValueError(f"{name} must hold integers to be token ids, not {x.dtype}.")
+        return x.astype(np.int64, copy=False)
+    with np.errstate(over="ignore"):
+        x = x.astype(np.float32, copy=False)
+    if x.size and not np.isfinite([x.min(), x.max()]).all():
+        raise ValueError(f"{name} holds NaN, infinity or values too large for float32.")
+    return x
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """A tensor, an array or nested lists as an array of real numbers."""
     if isinstance(values, Tensor):
         # NumPy has no bfloat16.
         values = (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)

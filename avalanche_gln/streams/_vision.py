@@ -16,14 +16,15 @@ def split_fashion_mnist(
     *,
     validation: float = 0.0,
     download: bool = False,
+    seed: int | None = None,
 ) -> Benchmark:
     """Five experiences of two classes each: ``[1, 28, 28]`` images in 0..1.
 
     ``root`` holds ``FashionMNIST/raw``. The arguments are those of :func:`split_mnist`.
     """
-    check_options(scenario, validation)
+    check_options(scenario, validation, seed)
     train, test = load_mnist(root, download, FashionMNIST, "fashionmnist")
-    return split_by_class(train, test, 5, scenario, validation)
+    return split_by_class(train, test, 5, scenario, validation, seed)
 
 
 def split_cifar10(
@@ -32,14 +33,15 @@ def split_cifar10(
     *,
     validation: float = 0.0,
     download: bool = False,
+    seed: int | None = None,
 ) -> Benchmark:
     """Five experiences of two classes each: ``[3, 32, 32]`` images in 0..1.
 
     ``root`` holds ``cifar-10-batches-py``. The arguments are those of :func:`split_mnist`.
     """
-    check_options(scenario, validation)
+    check_options(scenario, validation, seed)
     train, test = _load_cifar(CIFAR10, root, download)
-    return split_by_class(train, test, 5, scenario, validation)
+    return split_by_class(train, test, 5, scenario, validation, seed)
 
 
 def split_cifar100(
@@ -49,17 +51,18 @@ def split_cifar100(
     n_experiences: int = 10,
     validation: float = 0.0,
     download: bool = False,
+    seed: int | None = None,
 ) -> Benchmark:
     """Equal runs of consecutive classes: ``[3, 32, 32]`` images in 0..1.
 
     ``root`` holds ``cifar-100-python``, and ``n_experiences`` must divide 100. The other
     arguments are those of :func:`split_mnist`.
     """
-    check_options(scenario, validation)
+    check_options(scenario, validation, seed)
     if not isinstance(n_experiences, Integral) or n_experiences < 1 or 100 % int(n_experiences):
         raise ValueError(f"n_experiences must divide the 100 classes, not {n_experiences!r}.")
     train, test = _load_cifar(CIFAR100, root, download)
-    return split_by_class(train, test, n_experiences, scenario, validation)
+    return split_by_class(train, test, n_experiences, scenario, validation, seed)
 
 
 def _load_cifar(kind: type[CIFAR10], root: Root, download: bool) -> tuple[Samples, Samples]:

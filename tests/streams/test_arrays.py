@@ -33,7 +33,9 @@ def test_any_order_serves_each_sample_once_with_the_same_label_and_role(sizes, s
     assert np.bincount(served(drawn.test_stream)[1]).tolist() == [round(n / 5) for n in sizes]
     tuning = split_classes(x, names, None, count, seed, validation=0.3)
     assert pairs(tuning.test_stream) == pairs(split_classes(x, names, validation=0.3).test_stream)
-    assert sorted(pairs(tuning.train_stream) + pairs(tuning.test_stream)) == pairs(plain.train_stream)
+    assert sorted(pairs(tuning.train_stream) + pairs(tuning.test_stream)) == pairs(
+        plain.train_stream
+    )
 
 
 @pytest.mark.parametrize("validation", [0, 0.2])
@@ -104,7 +106,11 @@ def test_bad_arguments_are_refused(options, message):
 
 @pytest.mark.parametrize(
     "names",
-    ["x_train y_train x_test y_test", "train_images train_labels test_images test_labels", "X y X_test y_test"],
+    [
+        "x_train y_train x_test y_test",
+        "train_images train_labels test_images test_labels",
+        "X y X_test y_test",
+    ],
 )
 def test_an_npz_file_with_usual_names(names, tmp_path):
     labels = np.array([*"abcd"])[Y]

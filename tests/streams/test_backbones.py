@@ -54,9 +54,13 @@ def test_the_real_resnet18(tmp_path):
     assert_serves(from_folder(tmp_path, tmp_path, features=name), expected)
     assert_serves(with_features(from_folder(tmp_path, tmp_path), "resnet18.a1_in1k"), expected)
 
-    data = TensorDataset(torch.from_numpy(PIXELS[:, None, :, :, 0]) / 255, torch.tensor([0, 0, 1, 1]))
+    data = TensorDataset(
+        torch.from_numpy(PIXELS[:, None, :, :, 0]) / 255, torch.tensor([0, 0, 1, 1])
+    )
     data.targets = [0, 0, 1, 1]
-    normalised = nc_benchmark(data, data, 2, False, shuffle=False, eval_transform=Normalize(0.5, 0.2))
+    normalised = nc_benchmark(
+        data, data, 2, False, shuffle=False, eval_transform=Normalize(0.5, 0.2)
+    )
     assert_serves(with_features(normalised, name), expected)
 
 

@@ -115,7 +115,9 @@ def test_an_id_as_the_label_is_refused_before_the_backbone_is_looked_for(frame):
 def test_an_id_among_the_columns_is_pointed_out_and_can_be_ignored(frame):
     with pytest.warns(UserWarning, match="'id' looks like an id"):
         from_table(frame.assign(id=range(40)), "kind")
-    assert_same(from_table(frame.assign(id=range(40)), "kind", ignore=["ID"]), from_table(frame, "kind"))
+    assert_same(
+        from_table(frame.assign(id=range(40)), "kind", ignore=["ID"]), from_table(frame, "kind")
+    )
     assert from_table(frame, "kind", columns=["weight"]).input_shape == (1,)
 
 
@@ -143,7 +145,11 @@ def test_future_validation_and_test_rows_change_nothing_in_the_first_experience(
 
     rows = first(frame.assign(weight=np.arange(40.0) * 2), standardize=False)[:, 0] / 2
     changed = frame.copy()
-    changed.loc[~frame.index.isin(rows.tolist()), ["weight", "colour", "note"]] = 1e6, "new", "x y z"
+    changed.loc[~frame.index.isin(rows.tolist()), ["weight", "colour", "note"]] = (
+        1e6,
+        "new",
+        "x y z",
+    )
     assert torch.equal(first(changed), first(frame))
 
 
@@ -166,7 +172,9 @@ def test_what_first_appears_in_a_later_experience_still_tells_classes_apart(late
     ],
 )
 def test_a_column_names_the_experiences(names, order):
-    frame = pd.DataFrame({"x": [order.index(n) for n in names], "when": names, "label": [*"aabb"] * 10})
+    frame = pd.DataFrame(
+        {"x": [order.index(n) for n in names], "when": names, "label": [*"aabb"] * 10}
+    )
     benchmark = from_table(frame, experience="when", standardize=False, seed=3)
     assert (benchmark.scenario, groups(benchmark)) == ("domain", [[0, 1], [0, 1]])
     assert served(benchmark.train_stream)[0].flatten().tolist() == [0] * 16 + [1] * 16

@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from avalanche_gln._files import atomic_write
+from avalanche_gln._common.files import atomic_write
 from avalanche_gln.streams._embedding.inputs import KEY_BYTES
 
 # Raise this whenever the same weights and sample would give another vector, or chunks change.

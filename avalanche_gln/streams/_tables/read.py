@@ -53,7 +53,9 @@ class Table:
             return self.find(name)
         found = [column for column in self.cells.columns if _key(column) in _USUAL_LABELS]
         if len(found) != 1:
-            raise ValueError(f"Set label to the column of classes in {self.title}. {self._listing()}")
+            raise ValueError(
+                f"Set label to the column of classes in {self.title}. {self._listing()}"
+            )
         return found[0]
 
     def _listing(self) -> str:
