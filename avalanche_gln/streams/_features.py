@@ -53,19 +53,20 @@ def with_features(
             f"benchmark needs a train and a test stream, which {type(benchmark).__name__} lacks."
         )
     streams = {
-        name: [experience.dataset.eval() for experience in stream]
+        name: [experience.dataset for experience in stream]
         for name, stream in benchmark.streams.items()
     }
     datasets = [dataset for stream in streams.values() for dataset in stream]
-    rows = _Rows(datasets)
+    rows = _Rows([dataset.eval() for dataset in datasets])
     if not isinstance(module_or_name, nn.Module) and _is_normalised(rows):
         # The model normalises in its own way. Frozen transforms, such as a permutation, stay.
-        rows = _Rows([dataset.replace_current_transform_group(None) for dataset in datasets])
+        # After eval(), Avalanche would miss the transforms of the datasets nested inside.
+        rows = _Rows([dataset.remove_current_transform_group() for dataset in datasets])
     vectors, size = embed_rows(rows, module_or_name, device, progress)
 
     places = iter(np.split(np.arange(len(rows)), rows.starts[1:-1]))
     parts = {
-        name: [Samples(vectors, _labels(data), next(places)) for data in stream]
+        name: [Samples(vectors, _labels(data.eval()), next(places)) for data in stream]
         for name, stream in streams.items()
     }
     tasks = {name: [_tasks(data) for data in stream] for name, stream in streams.items()}

@@ -45,7 +45,7 @@ def from_npz(
         label: the name of the labels' array, if it is not a usual one.
         experience: the name of an array that gives each sample's experience.
     """
-    wanted = [_INPUTS, _LABELS if label is None else (label,)]
+    wanted: list[tuple[str, ...]] = [_INPUTS, _LABELS if label is None else (label,)]
     wanted += [] if experience is None else [(experience,)]
     file = Path(path).expanduser()
     train = _pick(file, wanted, _TRAIN)

@@ -1,6 +1,6 @@
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import dill
 import numpy as np
 import pytest
 import torch
@@ -41,7 +41,7 @@ def test_a_module_runs_in_evaluation_mode_and_is_left_as_it_was():
     assert_same(benchmark, split_classes(module.eval()(X), Y, scenario="task"))
     assert (benchmark.scenario, benchmark.test_stream[1].task_label) == ("task", 1)
     assert (benchmark.input_kind, benchmark.backbone_bytes) == ("embeddings", 4 * (15 + 12) + 8)
-    assert_same(pickle.loads(pickle.dumps(benchmark)), benchmark)
+    assert_same(dill.loads(dill.dumps(benchmark)), benchmark)
 
 
 def test_each_sample_is_embedded_once_whatever_the_split():

@@ -72,13 +72,23 @@ def test_parquet_and_overrides_give_the_frames_result(frame, tmp_path):
         (["1,234", "7"], ".", [1234, 7]),
         (["$1 234 567.5", "\u22122E-1"], None, [1234567.5, -0.2]),
         (["TRUE", "false"], None, [1, 0]),
-        (["1970-01-02", "1970-01-01T00:01:00Z"], None, [86400, 60]),
+        (["1970/01/02", "1970-01-01T00:01:00Z"], None, [86400, 60]),
     ],
 )
 def test_numbers_are_read_as_they_were_meant(cells, decimal, values):
     frame = pd.DataFrame({"x": cells * 2, "label": ["a", "b"] * 2})
     x, _ = served(from_table(frame, decimal=decimal, standardize=False).train_stream)
     assert x.flatten().tolist() == pytest.approx(values)
+
+
+@pytest.mark.parametrize(
+    ("row", "values"),
+    [("0,5;1.234", [0.5, 1234]), ("0,5;1,234", [0.5, 1.234]), ("0.5;1,234", [0.5, 1234])],
+)
+def test_the_other_columns_settle_a_doubtful_mark(row, values, tmp_path):
+    path = write(tmp_path, "x;y;label\n" + f"{row};a\n{row};b\n" * 2)
+    x, _ = served(from_table(path, standardize=False).train_stream)
+    assert x[0].tolist() == pytest.approx(values)
 
 
 @pytest.mark.parametrize(
@@ -92,12 +102,14 @@ def test_numbers_are_read_as_they_were_meant(cells, decimal, values):
         ("x,label\n1,a\n2,\n", "first in row 3"),
         ("x,label\n1,a\nx,label\n", "Row 3 .* repeats the header"),
         ("x,label\n", "no rows"),
-        ("", "cannot be read"),
+        ("", "is empty"),
         ("x,label\n1,é\n".encode("cp1252"), "set encoding"),
         ("x;label\n" + "1,234;a\n2;b\n" * 5, "row 2, column 'x', holds '1,234'.*Set decimal"),
         ("x,label\n" + "1,a\n2,b\n" * 5 + "1O,a\n", "row 12, column 'x', holds '1O'"),
         ("x,label\n" + "1,a\n2,b\n" * 5 + "1e99,a\n", "too large"),
-        ("x,label\n" + "01/02/2024,a\n01/03/2024,b\n" * 5, "two ways"),
+        ("x,label\n" + "01/02/2024,a\n01/03/2024,b\n" * 5, "dates must look like"),
+        ("x,label\n" + "2 Jan 2024,a\n3 May 2024,b\n" * 5, "dates must look like"),
+        ("x;label\n" + "1.200;a\n2;b\n" * 5, "Set decimal"),
         ("x,label\n" + "1,a\n" * 5, "two classes"),
         ("x,label\n" + "".join(f"1,{i}\n" for i in range(50)), "Too many classes"),
     ],

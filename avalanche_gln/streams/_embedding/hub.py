@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from avalanche_gln.streams._versions import file_version
 
@@ -52,7 +53,13 @@ def _download(name: str) -> Path:
             f"The backbone {name} needs its library: pip install 'avalanche-gln[timm]', "
             "'avalanche-gln[transformers]' or 'avalanche-gln[sentence-transformers]'."
         )
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, utils
+
+    class LateBar(utils.tqdm):
+        """Stays hidden when the files are there already."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "delay": 2})
 
     repository = name
     if "/" not in name and find_spec("timm") and (timm := require("timm")).is_model(name):
@@ -61,7 +68,7 @@ def _download(name: str) -> Path:
         for weights in ("*.safetensors", "*pytorch_model*.bin"):
             patterns = [*_SETTINGS, weights]
             folder = Path(
-                snapshot_download(repository, allow_patterns=patterns, ignore_patterns=_EXPORTS)
+                snapshot_download(repository, allow_patterns=patterns, ignore_patterns=_EXPORTS, tqdm_class=LateBar)
             )
             if any(folder.glob(weights)):
                 break

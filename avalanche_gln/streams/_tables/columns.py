@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
 from avalanche_gln.streams._labels import as_names
-from avalanche_gln.streams._tables.numbers import holds_numbers, read_numbers
+from avalanche_gln.streams._tables.numbers import decimal_mark, holds_numbers, read_numbers
 from avalanche_gln.streams._tables.read import Table
 
 
@@ -34,7 +34,23 @@ def sort_columns(
 
     The ``training`` rows alone decide a column's kind, unless ``categories`` or ``text`` does.
     """
+    rows = np.sort(training).astype(np.int64).tobytes()
+    return _sort(tuple(tables), tuple(names), rows, decimal, tuple(categories), tuple(text))
+
+
+# A comparison asks again for each seed, once for its validation runs and once for its tests.
+@lru_cache(maxsize=2)
+def _sort(
+    tables: tuple[Table, ...],
+    names: tuple[str, ...],
+    rows: bytes,
+    decimal: str | None,
+    categories: tuple[str, ...],
+    text: tuple[str, ...],
+) -> Columns:
+    training = np.frombuffer(rows, np.int64)
     found = Columns()
+    numeric = {}
     for name in names:
         parts = [table.cells[table.find(name)] for table in tables]
         cells = pd.concat(parts, ignore_index=True)
@@ -47,15 +63,18 @@ def sort_columns(
         elif not pd.api.types.is_scalar(seen.iloc[0]):
             found.numbers.update(_vectors(name, cells))
         elif not declared and holds_numbers(seen):
-            found.numbers[name] = read_numbers(cells, decimal, partial(_locate, tables, name))
-            if _counts_rows(found.numbers[name][: len(parts[0])]):
-                _warn_of_ids(name)
+            numeric[name] = cells
         elif not declared and _is_text(seen):
             found.texts[name] = _strings(cells)
             if len(names) > 1 and seen.is_unique and _words(seen) == 1:
                 _warn_of_ids(name)
         else:
             found.categories[name] = as_names(cells)
+    usual = cache(lambda: decimal_mark(cells.iloc[training] for cells in numeric.values()))
+    for name, cells in numeric.items():
+        found.numbers[name] = read_numbers(cells, decimal, usual, partial(_locate, tables, name))
+        if _counts_rows(found.numbers[name][: len(tables[0].cells)]):
+            _warn_of_ids(name)
     if not (found.numbers or found.categories or found.texts):
         raise ValueError(f"{tables[0].title} has no column to learn from, besides the label.")
     return found
@@ -112,5 +131,5 @@ def _warn_of_ids(name: str) -> None:
     warnings.warn(
         f"The column {name!r} looks like an id, which may give the label away or drown the other "
         "columns. Name it in ignore to leave it out.",
-        stacklevel=4,
+        stacklevel=5,
     )

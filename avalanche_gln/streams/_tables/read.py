@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from avalanche_gln.streams._versions import file_version
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PARQUET = (".parquet", ".pq")
 _USUAL_LABELS = ("label", "class", "category", "target")
@@ -31,7 +31,7 @@ class Format:
     skip_rows: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """Cells under unique names, with no empty row. The index counts rows as a spreadsheet does."""
 
@@ -100,6 +100,8 @@ def _read(path: Path, version: tuple[int, ...], label: str | None, form: Format)
 
 
 def _read_text(path: Path, form: Format) -> pd.DataFrame:
+    if path.stat().st_size == 0:
+        raise ValueError(f"{path} is empty.")
     separator = form.separator or ("\t" if ".tsv" in path.name.lower() else None)
     try:
         return pd.read_csv(
