@@ -68,7 +68,12 @@ def _download(name: str) -> Path:
         for weights in ("*.safetensors", "*pytorch_model*.bin"):
             patterns = [*_SETTINGS, weights]
             folder = Path(
-                snapshot_download(repository, allow_patterns=patterns, ignore_patterns=_EXPORTS, tqdm_class=LateBar)
+                snapshot_download(
+                    repository,
+                    allow_patterns=patterns,
+                    ignore_patterns=_EXPORTS,
+                    tqdm_class=LateBar,
+                )
             )
             if any(folder.glob(weights)):
                 break
