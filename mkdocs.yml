@@ -58,6 +58,7 @@ nav:
       - adaptive.md
       - isyana.md
       - streams.md
+      - own-data.md
       - compare.md
       - baselines.md
       - metrics.md
