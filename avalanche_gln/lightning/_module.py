@@ -16,7 +16,7 @@ from avalanche_gln.lightning._boundaries import ends_experience
 from avalanche_gln.lightning._class_parallel import ClassParallelStrategy
 from avalanche_gln.lightning._scores import Scores
 from avalanche_gln.lightning._unpack import unpack
-from avalanche_gln.models import GrowingGating, OnlineClassifier
+from avalanche_gln.models import GatedLinearNetwork, GrowingGating, OnlineClassifier
 
 #: Hyperparameters that a state does not depend on, so that loading cannot notice a change.
 _RULE = ("lr", "saturation", "threshold", "dropout", "width", "shrinkage")
@@ -42,7 +42,8 @@ class GLNModule(LightningModule):
 
     def __init__(
         self,
-        network: OnlineClassifier,
+        # Naming the gated network lets a LightningCLI configuration leave out its class_path.
+        network: GatedLinearNetwork | OnlineClassifier,
         *,
         prune: bool = False,
         metrics: Metric | MetricCollection | None = None,

@@ -134,12 +134,10 @@ class Digits(LightningDataModule):
         return LOADER
 
 
-def test_the_command_line_builds_trains_and_saves(tmp_path, monkeypatch):
+@pytest.mark.parametrize("named", [{"class_path": "avalanche_gln.models.GatedLinearNetwork"}, {}])
+def test_the_command_line_builds_trains_and_saves(named, tmp_path, monkeypatch):
     gating = {"class_path": "avalanche_gln.models.GrowingGating", "init_args": {"threshold": 2.0}}
-    network = {
-        "class_path": "avalanche_gln.models.GatedLinearNetwork",
-        "init_args": {"gating": gating, "layers": [8, 4, 1], "lr": 0.1, "seed": 0},
-    }
+    network = named | {"init_args": {"gating": gating, "layers": [8, 4, 1], "lr": 0.1, "seed": 0}}
     run = QUIET | {"max_epochs": 1, "default_root_dir": str(tmp_path)}
     config = tmp_path / "run.yaml"
     config.write_text(yaml.dump({"model": {"network": network}, "trainer": run}))
