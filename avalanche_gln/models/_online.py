@@ -27,7 +27,9 @@ class OnlineClassifier(nn.Module, ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        _MODELS.setdefault(cls.__name__, cls)
+        # A class that is defined again, as in a notebook, replaces itself but never another's.
+        if _MODELS.get(cls.__name__, cls).__module__ == cls.__module__:
+            _MODELS[cls.__name__] = cls
 
     def __init__(self, features: nn.Module | None = None) -> None:
         super().__init__()
@@ -114,8 +116,10 @@ class OnlineClassifier(nn.Module, ABC):
     def _named_in(cls, config: Mapping[str, Any]) -> type[Self]:
         """The class to build: this one, or the subclass that the configuration names."""
         name = config.get("model", "GatedLinearNetwork")
+        if name in (base.__name__ for base in cls.__mro__):
+            return cls
         if name not in _MODELS:
             raise ValueError(f"The model is a {name}, whose class has to be imported first.")
-        if not issubclass(cls, _MODELS[name]) and not issubclass(_MODELS[name], cls):
+        if not issubclass(_MODELS[name], cls):
             raise ValueError(f"The model is a {name}, not a {cls.__name__}.")
-        return cls if issubclass(cls, _MODELS[name]) else _MODELS[name]
+        return _MODELS[name]
