@@ -55,6 +55,8 @@ class ClassParallelStrategy(DDPStrategy):
     def _network(self) -> GatedLinearNetwork:
         network = getattr(self.lightning_module, "network", None)
         if not isinstance(network, GatedLinearNetwork):
-            given = type(self.lightning_module).__name__
-            raise TypeError(f"ClassParallelStrategy needs a GLNModule, not {given}.")
+            given = type(self.lightning_module if network is None else network).__name__
+            raise TypeError(
+                f"ClassParallelStrategy needs a GLNModule with a GatedLinearNetwork, not {given}."
+            )
         return network

@@ -3,8 +3,10 @@
 import pytest
 import torch
 from lightning.pytorch import Trainer
+from lightning.pytorch.accelerators import CPUAccelerator
 
-from avalanche_gln.lightning import GLNModule, StreamDataModule
+from avalanche_gln.lightning import ClassParallelStrategy, GLNModule, StreamDataModule
+from avalanche_gln.models import RandomFeatureClassifier
 from avalanche_gln.strategies import GLNStrategy
 from avalanche_gln.streams import from_tensors
 from tests.models.cases import CLOSED_FORM, assert_same_state, blobs, build
@@ -27,3 +29,10 @@ def test_avalanche_and_lightning_agree(name, tmp_path):
     trainer.save_checkpoint(tmp_path / "run.ckpt")
     loaded = GLNModule.load_from_checkpoint(tmp_path / "run.ckpt")
     assert torch.equal(loaded(pairs[0][0]), module(pairs[0][0]))
+
+
+def test_a_model_that_cannot_be_shared_out_is_named():
+    strategy = ClassParallelStrategy(accelerator=CPUAccelerator())
+    strategy.connect(GLNModule(RandomFeatureClassifier(8)))
+    with pytest.raises(TypeError, match="GatedLinearNetwork, not RandomFeatureClassifier"):
+        strategy.setup(None)
