@@ -22,7 +22,8 @@ class OnlineClassifier(nn.Module, ABC):
     entries of its `config` as keywords.
 
     Args:
-        features: A module to run on the input first. The model keeps a frozen copy.
+        features: A module to run on the input first. `learn` and `forward` have to call the
+            frozen copy, ``self.features``, themselves.
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
