@@ -11,18 +11,19 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from avalanche_gln._common.checks import whole_number
-from avalanche_gln._common.sizes import parse_bytes
+from avalanche_gln._common.checks import one_of, real_number, seed_number, whole_number
+from avalanche_gln.models._backends.choice import BACKENDS
 from avalanche_gln.models._data.arrays import Array
-from avalanche_gln.models._data.inputs import as_labels, as_samples
+from avalanche_gln.models._data.inputs import MOST_CLASSES, as_labels, as_samples
 from avalanche_gln.models._engine_module import EngineModule
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
-from avalanche_gln.models._runtime import file_format
+from avalanche_gln.models._learners.families import family_of
+from avalanche_gln.models._runtime import file_format, settings
 from avalanche_gln.models._runtime.engine import Engine
 from avalanche_gln.models._runtime.interrupts import uninterrupted
-from avalanche_gln.models._runtime.settings import Settings, arguments_from, fingerprint
 from avalanche_gln.models._runtime.sharding import Sharded
+from avalanche_gln.models._runtime.standardize import MODES
 
 #: The samples after which a gating's settings are judged.
 _ENOUGH_TO_JUDGE = 100
@@ -81,18 +82,21 @@ class GatedLinearNetwork(EngineModule):
         backend: str = "auto",
     ) -> None:
         super().__init__(features)
-        self._settings = Settings.check(
-            gating,
-            n_classes,
-            layers,
-            lr,
-            standardize,
-            statistics_from,
-            saturation,
-            self.features,
-            seed,
-            max_memory,
-            backend,
+        family = family_of(gating)
+        if n_classes is not None:
+            n_classes = whole_number("n_classes", n_classes, 1, MOST_CLASSES)
+        mode = family.standardize if standardize is None else standardize
+        self._settings = settings.Settings(
+            gating=gating,
+            n_classes=n_classes,
+            layers=settings.checked_layers(gating, family.layers if layers is None else layers),
+            lr=real_number("lr", family.lr if lr is None else lr, 1e6),
+            standardize=one_of("standardize", mode, MODES),
+            saturation=one_of("saturation", saturation, ("skip", "recover")),
+            seed=seed_number(int(torch.randint(2**31, ())) if seed is None else seed),
+            max_memory=settings.checked_limit(gating, max_memory),
+            backend=one_of("backend", backend, BACKENDS),
+            statistics=settings.measure(mode, statistics_from, self.features),
         )
 
     def learn(self, x: ArrayLike, y: ArrayLike, context: ArrayLike | None = None) -> Tensor:
@@ -177,12 +181,12 @@ class GatedLinearNetwork(EngineModule):
 
     @max_memory.setter
     def max_memory(self, size: int | str | None) -> None:
-        size = self._settings.family.budget if size is None else parse_bytes("max_memory", size)
-        settings = dataclasses.replace(self._settings, max_memory=size)
+        limit = settings.checked_limit(self.gating, size)
+        changed = dataclasses.replace(self._settings, max_memory=limit)
         with uninterrupted():
             if self._engine:
-                self._engine = self._engine.with_limit(settings, self.features)
-            self._settings = settings
+                self._engine = self._engine.with_limit(changed, self.features)
+            self._settings = changed
 
     @property
     def seed(self) -> int:
@@ -222,7 +226,7 @@ class GatedLinearNetwork(EngineModule):
         gating: Gating | None = None,
     ) -> Self:
         """An untrained network. Code is not in a `config`: pass ``features`` or a custom gating."""
-        return cls._named_in(config)(**arguments_from(config, gating), features=features)
+        return cls._named_in(config)(**settings.arguments_from(config, gating), features=features)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write configuration and state to one file. A failure leaves the previous file whole."""
@@ -268,7 +272,7 @@ class GatedLinearNetwork(EngineModule):
         shards = Sharded(group)
         state = self._state() | {"seed": np.array(shards.first_ranks(self.seed), np.int64)}
         ignored = {"seed": None, "max_memory": None, "backend": None}
-        shards.check_same("settings", *fingerprint(self.config | ignored))
+        shards.check_same("settings", *settings.fingerprint(self.config | ignored))
         self._shards = shards
         self._restore(state)
         return self

@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln._common.checks import one_of, real_number, seed_number, whole_number
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln._common.sizes import parse_bytes
-from avalanche_gln.models._backends.choice import BACKENDS
 from avalanche_gln.models._data.arrays import Array
-from avalanche_gln.models._data.inputs import MOST_CLASSES, as_rows
+from avalanche_gln.models._data.inputs import as_rows
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._learners.families import FAMILIES, Family, family_of
-from avalanche_gln.models._runtime.standardize import MODES, Statistics
+from avalanche_gln.models._runtime.standardize import Statistics
 
 
 @dataclass(frozen=True)
@@ -34,50 +33,6 @@ class Settings:
     seed: int
     max_memory: int | None
     backend: str
-
-    @classmethod
-    def check(
-        cls,
-        gating: Gating,
-        n_classes: int | None,
-        layers: Sequence[int] | None,
-        lr: float | None,
-        standardize: str | None,
-        statistics_from: Any,
-        saturation: str,
-        features: nn.Module | None,
-        seed: int | None,
-        max_memory: int | str | None,
-        backend: str,
-    ) -> "Settings":
-        """Raise a ``ValueError`` for the first argument that makes no sense."""
-        family = family_of(gating)
-        if n_classes is not None:
-            n_classes = whole_number("n_classes", n_classes, 1, MOST_CLASSES)
-        layers = family.layers if layers is None else layers
-        if isinstance(layers, str) or not hasattr(layers, "__len__") or len(layers) == 0:
-            raise ValueError(f"layers must be sizes such as {family.layers}, not {layers!r}.")
-        layers = tuple(whole_number("Each size in layers", size, 1) for size in layers)
-        if family.shared and layers[1:] != (1,):
-            raise ValueError(f"With {gating!r}, layers must be (neurons, 1), not {layers}.")
-        if layers[-1] != 1:
-            raise ValueError(f"layers must end in 1, each class's output neuron, not {layers}.")
-        mode = family.standardize if standardize is None else standardize
-        mode = one_of("standardize", mode, MODES)
-        max_memory = family.budget if max_memory is None else max_memory
-        seed = int(torch.randint(2**31, ())) if seed is None else seed
-        return cls(
-            gating=gating,
-            n_classes=n_classes,
-            layers=layers,
-            lr=real_number("lr", family.lr if lr is None else lr, 1e6),
-            standardize=mode,
-            saturation=one_of("saturation", saturation, ("skip", "recover")),
-            seed=seed_number(seed),
-            max_memory=None if max_memory is None else parse_bytes("max_memory", max_memory),
-            backend=one_of("backend", backend, BACKENDS),
-            statistics=_measure(mode, statistics_from, features),
-        )
 
     @property
     def family(self) -> Family:
@@ -113,6 +68,24 @@ class Settings:
         return config
 
 
+def checked_layers(gating: Gating, layers: Sequence[int]) -> tuple[int, ...]:
+    """The layers' sizes, if they suit the gating."""
+    family = family_of(gating)
+    if isinstance(layers, str) or not hasattr(layers, "__len__") or len(layers) == 0:
+        raise ValueError(f"layers must be sizes such as {family.layers}, not {layers!r}.")
+    layers = tuple(whole_number("Each size in layers", size, 1) for size in layers)
+    if family.shared and layers[1:] != (1,):
+        raise ValueError(f"With {gating!r}, layers must be (neurons, 1), not {layers}.")
+    if layers[-1] != 1:
+        raise ValueError(f"layers must end in 1, each class's output neuron, not {layers}.")
+    return layers
+
+
+def checked_limit(gating: Gating, size: int | str | None) -> int | None:
+    """``max_memory`` in bytes, or the gating's default."""
+    return family_of(gating).budget if size is None else parse_bytes("max_memory", size)
+
+
 def arguments_from(config: Mapping[str, Any], gating: Gating | None) -> dict[str, Any]:
     """The inverse of `Settings.to_config`, as arguments for `GatedLinearNetwork`."""
     arguments, described = dict(config), dict(config["gating"])
@@ -132,7 +105,8 @@ def _fields(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
-def _measure(mode: str, samples: Any, features: nn.Module | None) -> tuple[Statistics, ...]:
+def measure(mode: str, samples: Any, features: nn.Module | None) -> tuple[Statistics, ...]:
+    """The statistics that ``statistics_from`` stands for."""
     if (samples is None) == (mode in ("offline", "global")):
         raise ValueError(
             "standardize='offline' and 'global' need statistics_from, samples of the data, and the "
