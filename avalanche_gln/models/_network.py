@@ -293,10 +293,6 @@ class GatedLinearNetwork(EngineModule):
             [repr(self.gating), *(f"{n}={getattr(self._settings, n)!r}" for n in shown)]
         )
 
-    @classmethod
-    def _from_arguments(cls, arguments: dict[str, Any], features: nn.Module | None) -> Self:
-        return cls.from_config(arguments, features)
-
     def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
         return as_samples(x, context, self.features, self._engine.widths if self._engine else None)
 

@@ -81,8 +81,9 @@ class OnlineClassifier(nn.Module, ABC):
     @classmethod
     def from_config(cls, config: Mapping[str, Any], features: nn.Module | None = None) -> Self:
         """An untrained model. Code is not in a `config`, so pass any ``features`` again."""
-        model = cls._named_in(config)
-        return model._from_arguments({k: config[k] for k in config if k != "model"}, features)
+        if (model := cls._named_in(config)) is not cls:
+            return model.from_config(config, features)
+        return cls(**{k: config[k] for k in config if k != "model"}, features=features)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write configuration and state to one file. A failure leaves the previous file whole."""
@@ -108,10 +109,6 @@ class OnlineClassifier(nn.Module, ABC):
         if self.features is not None:
             self.features.eval()
         return self
-
-    @classmethod
-    def _from_arguments(cls, arguments: dict[str, Any], features: nn.Module | None) -> Self:
-        return cls(**arguments, features=features)
 
     @classmethod
     def _named_in(cls, config: Mapping[str, Any]) -> type[Self]:
