@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -45,13 +46,14 @@ class HiddenLayers:
         elif not any(_usable(m) and m.weight.requires_grad for m in list(model.modules())[1:]):
             raise _no_layers(model)
 
-    def modules(self, model: nn.Module) -> dict[str, Layer]:
-        """The hidden layers that ``model`` has now."""
-        return _look_up(model, self.names)
-
-    def output_modules(self, model: nn.Module) -> dict[str, Layer]:
-        """The layers that were outputs in the last surveyed pass."""
-        return _look_up(model, self.outputs)
+    def modules(self, model: nn.Module, *, outputs: bool = False) -> dict[str, Layer]:
+        """The hidden layers that ``model`` has now, or those that were outputs when surveyed."""
+        found = {}
+        for name in self.outputs if outputs else self.names:
+            with suppress(AttributeError):
+                if isinstance(module := model.get_submodule(name), Layer):
+                    found[name] = module
+        return found
 
     def survey(self, model: nn.Module, hooks: OnePass) -> dict[str, Layer]:
         """Trace the coming pass for ``conclude``; return every layer that may prove hidden."""
@@ -86,18 +88,6 @@ class HiddenLayers:
 def _usable(module: nn.Module) -> Any:
     # A reparametrised weight is computed anew in each pass, so it has no step to scale.
     return isinstance(module, Layer) and "weight" in dict(module.named_parameters(recurse=False))
-
-
-def _look_up(model: nn.Module, names: list[str]) -> dict[str, Layer]:
-    found = {}
-    for name in names:
-        try:
-            module = model.get_submodule(name)
-        except AttributeError:
-            continue
-        if isinstance(module, Layer):
-            found[name] = module
-    return found
 
 
 def _parameters_behind(nodes: list[Any]) -> set[int]:

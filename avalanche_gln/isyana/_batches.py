@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from avalanche_gln._common.logits import UNSEEN
 from avalanche_gln._neurons.layers import Layer
-
-# Avalanche writes this over the logits of inactive classes.
-_MASKED = -1000.0
 
 
 def per_neuron(layer: Layer, output: Tensor) -> Tensor:
@@ -29,14 +27,9 @@ def in_batch_order(calls: Sequence[Tensor], n_samples: int, tasks: Tensor | None
     """
     if calls and calls[0].ndim == 2 and len(calls[0]) == n_samples:
         return calls[0]
-    if tasks is None or [len(call) for call in calls] != task_sizes(tasks):
+    if tasks is None or list(map(len, calls)) != tasks.unique(return_counts=True)[1].tolist():
         return None
     return torch.cat(list(calls))[tasks.argsort(stable=True).argsort()]
-
-
-def task_sizes(tasks: Tensor) -> list[int]:
-    """The number of samples of each task, in order of task label."""
-    return tasks.unique(return_counts=True)[1].tolist()
 
 
 def checked_targets(y: Any, logits: Any) -> tuple[Tensor, Tensor]:
@@ -59,8 +52,8 @@ def checked_targets(y: Any, logits: Any) -> tuple[Tensor, Tensor]:
 
 def unmasked(logits: Tensor) -> Tensor:
     """Replace masked logits by the mean of their column's others, which correlates with nothing."""
-    if float(logits.min()) > _MASKED:
+    if float(logits.min()) > UNSEEN:
         return logits
-    masked = logits <= _MASKED
+    masked = logits <= UNSEEN
     total = logits.masked_fill(masked, 0).sum(dim=0)
     return torch.where(masked, total / (~masked).sum(dim=0).clamp(min=1), logits)

@@ -22,7 +22,7 @@ class Recording:
         if layers.stale:
             hidden = last = layers.survey(model, self.hooks)
         else:
-            hidden, last = layers.modules(model), layers.output_modules(model)
+            hidden, last = layers.modules(model), layers.modules(model, outputs=True)
         for name, layer in last.items():
             self.hooks.on_output(layer, partial(self._keep_output, name))
         for name, layer in hidden.items():

@@ -7,19 +7,16 @@ from typing import Any
 _NEED_GRADIENTS = {
     "CWRStarPlugin",
     "CoPEPlugin",
-    "ConstantRatePlugin",
     "CurrentDataFeCAMUpdate",
     "CurrentDataNCMUpdate",
-    "FallingRatePlugin",
     "FeCAMOracle",
     "FromScratchTrainingPlugin",
     "GSS_greedyPlugin",
-    "ISYANAPlugin",
     "LRSchedulerPlugin",
     "MemoryFeCAMUpdate",
     "MemoryNCMUpdate",
     "NCMOracle",
-    "XdGPlugin",
+    "OrdinaryStepPlugin",  # The base of our own per-neuron plugins.
 }
 
 

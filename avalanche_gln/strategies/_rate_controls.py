@@ -10,7 +10,7 @@ from avalanche_gln.strategies._experiences import OrdinaryStepPlugin, starts_tas
 
 
 class _UniformRatePlugin(OrdinaryStepPlugin):
-    def __init__(self, a: float, layers: LayerList | None) -> None:
+    def __init__(self, a: float = 1.0, *, layers: LayerList | None = None) -> None:
         super().__init__()
         self.a = real_number("a", a)
         self._layers = HiddenLayers(layers)
@@ -57,9 +57,6 @@ class ConstantRatePlugin(_UniformRatePlugin):
         layers: the hidden layers, as names or modules. None finds them.
     """
 
-    def __init__(self, a: float = 1.0, *, layers: LayerList | None = None) -> None:
-        super().__init__(a, layers)
-
 
 class FallingRatePlugin(_UniformRatePlugin):
     """Multiplies the step of every hidden layer's weights by ``a / task ** power``.
@@ -75,7 +72,7 @@ class FallingRatePlugin(_UniformRatePlugin):
     def __init__(
         self, a: float = 1.0, power: float = 1.0, *, layers: LayerList | None = None
     ) -> None:
-        super().__init__(a, layers)
+        super().__init__(a, layers=layers)
         self.power = real_number("power", power, zero=True)
 
     @property
