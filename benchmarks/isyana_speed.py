@@ -24,11 +24,11 @@ from avalanche_gln.experiments import Context
 from avalanche_gln.strategies import ISYANAPlugin
 from avalanche_gln.streams import from_tensors
 
-Protocol = namedtuple("Protocol", ["width", "batch_size", "n_classes"])
+Protocol = namedtuple("Protocol", ["width", "batch_size", "n_classes", "last_task"])
 PROTOCOLS = {
-    "split": Protocol(256, 128, 2),
-    "permuted": Protocol(500, 128, 10),
-    "omniglot": Protocol(500, 32, 10),
+    "split": Protocol(256, 128, 2, 2),
+    "permuted": Protocol(500, 128, 10, 2),
+    "omniglot": Protocol(500, 32, 10, 50),
 }
 VARIANTS = {
     "Naive": None,
@@ -47,11 +47,10 @@ class Stopwatch(SupervisedPlugin):
         self.times.append(time.perf_counter())
 
 
-def make_stream(protocol, n_steps):
-    """One task for each entry of ``n_steps``, that many batches long."""
-    pairs = []
-    for size in (steps * protocol.batch_size for steps in n_steps):
-        pairs.append((torch.rand(size, 1, 28, 28), torch.arange(size) % protocol.n_classes))
+def make_stream(protocol, timed):
+    """Twenty batches for each of the ``timed`` tasks, and one for each of the others."""
+    sizes = [protocol.batch_size * (20 if t in timed else 1) for t in range(1, timed[-1] + 1)]
+    pairs = [(torch.rand(n, 1, 28, 28), torch.arange(n) % protocol.n_classes) for n in sizes]
     return from_tensors(pairs, pairs, "task").train_stream
 
 
@@ -78,33 +77,19 @@ def median_steps(contenders, rounds):
     return {name: 1e3 * statistics.median(values) for name, values in steps.items()}
 
 
-def beside_naive(name, protocol, rounds):
-    stream = make_stream(protocol, [1, 20])
-    contenders = {}
+def report(protocol, rounds):
+    """Each variant's step in task 2 beside Naive's, and beside its own in the last task."""
+    timed = sorted({2, protocol.last_task})
+    stream, contenders = make_stream(protocol, timed), {}
     for variant, options in VARIANTS.items():
         strategy = make_strategy(protocol, options)
-        strategy.train(stream[0], pin_memory=False)
-        contenders[variant] = strategy, stream[1]
+        for task in timed:
+            strategy.train(stream[strategy.clock.train_exp_counter : task - 1], pin_memory=False)
+            contenders[variant, task] = copy.deepcopy(strategy), stream[task - 1]
     steps = median_steps(contenders, rounds)
-    print(f"\n{name}, task 2")
-    for variant, step in steps.items():
-        print(f"  {variant:28}{step:6.2f} ms  {step / steps['Naive']:.2f} × Naive")
-
-
-def growth(protocol, last, rounds):
-    stream = make_stream(protocol, [1, 20, *[1] * (last - 3), 20])
-    contenders = {}
-    for variant, options in VARIANTS.items():
-        strategy = make_strategy(protocol, options)
-        strategy.train(stream[0], pin_memory=False)
-        contenders[variant, 2] = copy.deepcopy(strategy), stream[1]
-        strategy.train(stream[1:-1], pin_memory=False)
-        contenders[variant, last] = strategy, stream[last - 1]
-    steps = median_steps(contenders, rounds)
-    print(f"\nomniglot, task 2 and task {last}")
-    for variant in VARIANTS:
-        early, late = steps[variant, 2], steps[variant, last]
-        print(f"  {variant:28}{early:6.2f} ms {late:6.2f} ms  {late / early:.2f} ×")
+    for (variant, task), step in steps.items():
+        name, base = ("Naive", steps["Naive", 2]) if task == 2 else ("task 2", steps[variant, 2])
+        print(f"  {variant:28}task {task:<3}{step:6.2f} ms  {step / base:.2f} × {name}")
 
 
 def main():
@@ -117,12 +102,10 @@ def main():
     torch.manual_seed(0)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)")
     if arguments.tiny:
-        beside_naive("tiny", Protocol(4, 2, 2), 1)
-        growth(Protocol(4, 2, 2), 3, 1)
-        return
+        return report(Protocol(4, 2, 2, 3), 1)
     for name in arguments.benchmarks:
-        beside_naive(name, PROTOCOLS[name], arguments.rounds)
-    growth(PROTOCOLS["omniglot"], 50, arguments.rounds)
+        print(f"\n{name}")
+        report(PROTOCOLS[name], arguments.rounds)
 
 
 if __name__ == "__main__":
