@@ -62,8 +62,8 @@ class Settings:
         config["gating"] = {"kind": self.kind, **gating}
         config["layers"] = list(self.layers)
         config["statistics"] = [
-            {name: torch.from_numpy(value) for name, value in statistics.state().items()}
-            for statistics in self.statistics
+            {name: torch.from_numpy(value) for name, value in dataclasses.asdict(own).items()}
+            for own in self.statistics
         ]
         return config
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -85,10 +85,6 @@ class Statistics:
         _welford(rows, count, after.mean, after.variance, scales)
         return rows, scales, after
 
-    def state(self) -> State:
-        """Copies of both arrays."""
-        return {"mean": self.mean.copy(), "variance": self.variance.copy()}
-
 
 class Standardizer:
     """Makes batches of the inputs, and of separate contexts if ``widths`` has a second entry.
@@ -147,7 +143,7 @@ class Standardizer:
         """A copy of the statistics."""
         state: State = {}
         for name, statistics in zip(_PARTS, self.statistics, strict=False):
-            state |= nest(name, statistics.state())
+            state |= nest(name, asdict(statistics))
         return state
 
     def restore(self, state: State) -> None:
