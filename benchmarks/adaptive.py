@@ -1,56 +1,24 @@
-"""Measure AdaptivePGLN: its accuracy, its rivals at equal bytes, and what each of its parts adds.
+"""Measure AdaptivePGLN: its rivals at equal bytes, and what each of its parts adds.
 
-python benchmarks/adaptive.py targets   # three seeds on the test data
 python benchmarks/adaptive.py rivals --out results/rivals
 python benchmarks/adaptive.py ablation  # on validation data; needs huggingface_hub, safetensors
 """
 
 import argparse
-import statistics
-import time
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torchvision.models import resnet18
 
-from avalanche_gln import AdaptivePGLN
 from avalanche_gln.experiments import Method, compare
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork
 from avalanche_gln.models._learners.adaptive import Design
 from avalanche_gln.models._learners.labelled_pool import LabelledPool
-from avalanche_gln.streams import omniglot, permuted_mnist, read_tensors, split_digits, split_mnist
-
-TARGETS = {
-    "class-512": (lambda seed: split_mnist("class"), "512MiB"),
-    "class-64": (lambda seed: split_mnist("class"), "64MiB"),
-    "parity": (lambda seed: split_mnist("domain"), "512MiB"),
-    "permuted": (lambda seed: permuted_mnist(8, seed=seed), "1GiB"),
-}
-
-
-def targets(args):
-    for name in args.rows:
-        build, budget = (lambda seed: split_digits(), "1MiB") if args.tiny else TARGETS[name]
-        figures = []
-        for seed in args.seeds:
-            benchmark, strategy = build(seed), AdaptivePGLN(budget, seed=seed, evaluator=None)
-            started = time.process_time()
-            strategy.train(benchmark.train_stream)
-            elapsed, network = time.process_time() - started, strategy.model
-            tests = [read_tensors(experience.dataset) for experience in benchmark.test_stream]
-            figures.append(statistics.mean(accuracy(network, *test) for test in tests))
-            print(
-                f"{name}, seed {seed}: {figures[-1]:.2f} %, {network.nbytes / 2**20:.0f} MiB, "
-                f"{network.n_prototypes} prototypes, {elapsed:.0f} processor seconds",
-                flush=True,
-            )
-        print(f"{name}: {np.mean(figures):.2f} ± {np.std(figures, ddof=len(figures) > 1):.2f}")
+from avalanche_gln.streams import omniglot, read_tensors, split_digits, split_mnist
 
 
 def accuracy(network, x, y):
@@ -66,8 +34,8 @@ def with_best_rate(out, **options):
 
 
 def rivals(args):
-    families = {"StreamingLDA": [Method("slda", label="StreamingLDA")]}
-    for mib in args.budgets:
+    methods = [Method("slda", label="StreamingLDA")]
+    for mib in [] if args.tiny else args.budgets:
         size = mib * 2**20
         # The random features take 2 D² + 1,568 D bytes; Replay has a 1.03 MiB network to hold too.
         n_features = int(((1600**2 + 8 * size) ** 0.5 - 1600) / 4) // 50 * 50
@@ -78,30 +46,11 @@ def rivals(args):
             ("Replay, 1 epoch", "replay", with_best_rate(args.out, mem_size=mem_size)),
             ("Replay, 5 epochs", "replay", with_best_rate(args.out, mem_size=mem_size, epochs=5)),
         ]:
-            method = Method(name, label=f"{family}, {mib} MiB", **options)
-            families.setdefault(family, []).append(method)
-    methods = [method for family in families.values() for method in family]
-    result = compare(methods, "split-mnist", scenario="class", seeds=args.seeds, out=args.out)
+            methods.append(Method(name, label=f"{family}, {mib} MiB", **options))
+    data = "digits" if args.tiny else "split-mnist"
+    result = compare(methods, data, scenario="class", seeds=args.seeds, out=args.out)
 
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    by_bytes, by_time = figure.subplots(1, 2, sharey=True)
-    for family, members in families.items():
-        rows = [result[method.label] for method in members]
-        scores = [100 * row.mean("acc") for row in rows]
-        sizes = [row.mean("bytes") / 2**20 for row in rows]
-        times = [row.mean("cpu_seconds") for row in rows]
-        by_bytes.semilogx(sizes, scores, "o-", label=family)
-        by_time.semilogx(times, scores, "o-")
-        for row, score, size, seconds in zip(rows, scores, sizes, times, strict=True):
-            spread = f" ± {100 * row.std('acc'):.2f}" if len(row.finished) > 1 else ""
-            print(f"| {row.label} | {score:.2f}{spread} | {size:.1f} | {seconds:.0f} |")
-    by_bytes.set(xlabel="State, MiB", ylabel="Final accuracy, %")
-    by_time.set(xlabel="Training, processor seconds")
-    for axes in (by_bytes, by_time):
-        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
-        axes.minorticks_off()
-    figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(args.out / "rivals.png", dpi=110)
+    print(result)
 
 
 def validation_sets():
@@ -180,14 +129,13 @@ def ablation(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (targets, rivals, ablation)}
+    parts = {part.__name__: part for part in (rivals, ablation)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=parts, nargs="?", default="targets")
+    parser.add_argument("part", choices=parts, nargs="?", default="rivals")
     parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--rows", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--budgets", nargs="+", type=int, default=[8, 64, 512], help="in MiB")
     parser.add_argument("--out", type=Path, default=Path("results/rivals"))
     args = parser.parse_args()

@@ -8,23 +8,17 @@ run on the same threads, so that it carries over between machines. Compilation i
 
 import argparse
 import time
-from collections import Counter
-from contextlib import contextmanager
-from unittest.mock import patch
 
 import psutil
 import torch
 from torchvision.datasets import MNIST
 
 from avalanche_gln.models import (
-    AdaptiveGating,
     GatedLinearNetwork,
     GrowingGating,
     HalfspaceGating,
     PrototypeGating,
 )
-from avalanche_gln.models._gating.growing_router import GrowingRouter
-from avalanche_gln.models._search import sketch
 from avalanche_gln.streams._root import data_root
 
 BATCH = 1024
@@ -54,7 +48,7 @@ def machine_flops():
 
 
 def compile_kernels(x, y):
-    for gating in (HalfspaceGating(), PrototypeGating(), GrowingGating(), AdaptiveGating()):
+    for gating in (HalfspaceGating(), PrototypeGating(), GrowingGating()):
         network = GatedLinearNetwork(gating, layers=(2, 1), max_memory="16MiB", seed=0)
         network.learn(x[:512], y[:512])
         network(x[:64])
@@ -100,40 +94,13 @@ def tasks(x, y):
                 )
 
 
-@contextmanager
-def clocked(owner, name, clock, totals):
-    original = getattr(owner, name)
-    times = []  # Appending is safe from several threads.
-
-    def timed(*arguments):
-        started = clock()
-        result = original(*arguments)
-        times.append(clock() - started)
-        return result
-
-    with patch.object(owner, name, timed):
-        yield
-    totals[name] = sum(times)
-
-
 def split(x, y):
-    """The thesis's Split GrowPGLN run, and AdaptivePGLN on the class-incremental stream."""
+    """The thesis's Split GrowPGLN run."""
     order = (y // 2).argsort(stable=True)
-    x, y, totals = x[order], y[order], Counter()
+    x, y = x[order], y[order]
     network = GatedLinearNetwork(GrowingGating(6.0, dropout=0.7), n_classes=2, seed=0)
-    with (
-        clocked(GrowingRouter, "plan", time.process_time, totals),
-        clocked(sketch, "estimate", time.thread_time, totals),
-    ):
-        elapsed = seconds(in_batches, network.learn, BATCH, x, y % 2)
-    print(
-        f"Split GrowPGLN: {elapsed:.1f} s, {network.nbytes / 1e9:.2f} GB. Routing took "
-        f"{totals['plan']:.1f} processor seconds, {totals['plan'] / totals['estimate']:.2f} times "
-        "the distance products in it."
-    )
-    network = GatedLinearNetwork(AdaptiveGating(), max_memory="512MiB")
-    elapsed = seconds(in_batches, network.learn, BATCH, x, y)
-    print(f"Class-incremental AdaptivePGLN: {elapsed:.1f} s, {network.nbytes / 1e9:.2f} GB.")
+    elapsed = seconds(in_batches, network.learn, BATCH, x, y % 2)
+    print(f"Split GrowPGLN: {elapsed:.1f} s, {network.nbytes / 1e9:.2f} GB.")
 
 
 def main():

@@ -4,11 +4,10 @@ Mao, Weng, Pratama and Yapp, "Continual Learning via Inter-Task Synaptic Mapping
 """
 
 from avalanche_gln._common.moved import keep_old_names
-from avalanche_gln._neurons import layers as _layers
-from avalanche_gln._neurons import steps as _steps
+from avalanche_gln._neurons import layers, steps
 from avalanche_gln.isyana._controller import RateController
 from avalanche_gln.isyana._relevance import symmetric_uncertainty
 
 __all__ = ["RateController", "symmetric_uncertainty"]
 
-keep_old_names(__name__, _layers=_layers, _steps=_steps)
+keep_old_names(__name__, _layers=layers, _steps=steps)

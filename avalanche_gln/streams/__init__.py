@@ -1,8 +1,7 @@
 """Avalanche benchmarks served from memory, for our strategies and Avalanche's own."""
 
 from avalanche_gln._common.moved import keep_old_names
-from avalanche_gln._reading import dataset as _dataset
-from avalanche_gln._reading import samples as _samples
+from avalanche_gln._reading import batches, dataset, reader, samples
 from avalanche_gln._reading.reader import read_tensors
 from avalanche_gln.streams._arrays import split_classes
 from avalanche_gln.streams._benchmark import Benchmark
@@ -38,4 +37,4 @@ __all__ = [
     "with_features",
 ]
 
-keep_old_names(__name__, _dataset=_dataset, _samples=_samples)
+keep_old_names(__name__, _batches=batches, _dataset=dataset, _reader=reader, _samples=samples)

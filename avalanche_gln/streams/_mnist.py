@@ -1,11 +1,11 @@
 """Split and Permuted MNIST (data: LeCun, Cortes and Burges)."""
 
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 from torchvision.datasets import MNIST
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options, split_by_class
 from avalanche_gln.streams._root import Root, data_root, missing_data
@@ -60,11 +60,8 @@ def permuted_mnist(
         seed: fixes the permutations.
     """
     check_options(scenario, validation)
-    if not isinstance(n_experiences, Integral) or n_experiences < 1:
-        raise ValueError(f"n_experiences must be a whole number, 1 or more, not {n_experiences!r}.")
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    random = np.random.RandomState(seed)
+    whole_number("n_experiences", n_experiences, 1)
+    random = np.random.RandomState(whole_number("seed", seed, 0, 2**32 - 1))
     orders = [random.permutation(28 * 28) for _ in range(n_experiences)]
     step = 10 if scenario == "class" else 0
     train, test = (

@@ -1,12 +1,11 @@
 """Omniglot with one experience per alphabet, as in ISYANA's paper."""
 
-from numbers import Integral
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options
 from avalanche_gln.streams._omniglot_files import N_CHARACTERS, SIZE, read_alphabets
@@ -48,11 +47,8 @@ def omniglot(
         download: let torchvision fetch the data if it is missing.
     """
     check_options(scenario, validation)
-    if not isinstance(n_experiences, Integral) or not 1 <= n_experiences <= 50:
-        raise ValueError(f"n_experiences must be a whole number from 1 to 50: {n_experiences!r}.")
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    random = np.random.RandomState(seed)
+    whole_number("n_experiences", n_experiences, 1, 50)
+    random = np.random.RandomState(whole_number("seed", seed, 0, 2**32 - 1))
     n_held = min(max(round(validation * _N_TRAIN), 1), _N_TRAIN - 1) if validation else 0
     n_train = _N_TRAIN - n_held
     train, test = [], []

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import torch
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import rotate
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options
 from avalanche_gln.streams._mnist import load_mnist
@@ -41,13 +42,8 @@ def rotated_mnist(
     chosen = list(angles) if isinstance(angles, Iterable) else []
     if not chosen or not all(isinstance(a, Real) and math.isfinite(a) for a in chosen):
         raise ValueError(f"angles must be a list of finite numbers of degrees, not {angles!r}.")
-    if n_experiences is not None and not (
-        isinstance(n_experiences, Integral) and 1 <= n_experiences <= len(chosen)
-    ):
-        raise ValueError(
-            f"n_experiences must be a whole number from 1 to {len(chosen)}, not "
-            f"{n_experiences!r}. For a longer stream, pass more angles."
-        )
+    if n_experiences is not None:
+        whole_number("n_experiences", n_experiences, 1, len(chosen))
     step = 10 if scenario == "class" else 0
     train, test = (
         [
