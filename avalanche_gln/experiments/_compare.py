@@ -1,22 +1,17 @@
-"""The comparison itself: plan, skip what is done, run the rest, report."""
+"""The comparison itself: check the request, build the data, tune, run, and save."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from avalanche_gln.experiments._catalog.record import SCENARIOS
-from avalanche_gln.experiments._catalog.registry import (
-    BENCHMARKS,
-    DEFAULT_METHODS,
-    DEFAULT_SEEDS,
-)
+from avalanche_gln.experiments._catalog.registry import BENCHMARKS, DEFAULT_SEEDS, DEFAULT_TRIALS
 from avalanche_gln.experiments._catalog.settings import resolve
-from avalanche_gln.experiments._measurements import Run
 from avalanche_gln.experiments._names import (
     ConfigurationError,
     Method,
@@ -27,15 +22,23 @@ from avalanche_gln.experiments._names import (
 from avalanche_gln.experiments._results import Comparison
 from avalanche_gln.experiments._running.store import Store
 
-if TYPE_CHECKING:
-    from avalanche_gln.experiments._context import Context
-    from avalanche_gln.experiments._running.job import Job
+ORDERS = ("fixed", "shuffled")
+
+
+class NotSavedError(OSError):
+    """The comparison finished, and is this error's ``comparison``, but a file was not written."""
+
+    comparison: Comparison
 
 
 def compare(
-    methods: Iterable[str | Method | Callable[..., Any]] = DEFAULT_METHODS,
+    methods: Iterable[str | Method | Callable[..., Any]] | None = None,
     benchmark: Any = "digits",
+    features: Any = None,
+    orders: str | None = None,
+    tune: bool | Mapping[str, Mapping[str, Sequence[Any]]] = False,
     *,
+    trials: int = DEFAULT_TRIALS,
     scenario: str | None = None,
     seeds: Iterable[int] = DEFAULT_SEEDS,
     validation: float = 0.0,
@@ -53,13 +56,21 @@ def compare(
 
     Args:
         methods: names such as ``"ewc"``, ``"ewc(ewc_lambda=100)"`` or ``"module:function"``,
-            functions, or :class:`Method` objects.
-        benchmark: a name, written in the same ways, a function, or an Avalanche benchmark.
+            functions, or :class:`Method` objects. By default, a list that suits the benchmark.
+        benchmark: a name, written in the same ways, a function, an Avalanche benchmark, or the
+            ``pathlib.Path`` of your own data.
+        features: a backbone that embeds each sample once: a model's name, or a module.
+        orders: with ``"shuffled"`` each seed also draws the order of the classes, and with
+            ``"fixed"`` it does not. The default shuffles only your own data, if it is split here.
+        tune: True tunes each method on validation data first. A mapping such as
+            ``{"ewc": {"lr": [0.01, 0.1]}}`` does too, with your search space for those it names.
+        trials: the number of settings that tuning tries for each method.
         scenario: ``"domain"``, ``"class"`` or ``"task"``; by default the benchmark's own.
-        seeds: one run of each method for each. They do not change the benchmark.
+        seeds: one run of each method for each.
         validation: score on this share of the training data, held out, instead of the test data.
+            With ``tune``, it is the share that scores the trials, by default a fifth.
         root: the data folder; by default ``$AVALANCHE_GLN_DATA``, or else Avalanche's.
-        device: where to train.
+        device: where to embed and train.
         threads: PyTorch's threads in each run. It is fixed, since it can change rounding.
         out: a folder for the results and the report. Runs that it already holds are skipped.
         jobs: the number of local processes.
@@ -68,94 +79,60 @@ def compare(
 
     Raises:
         ConfigurationError: before any run, if the request cannot work.
+        OSError: if the results cannot be saved. Its ``comparison`` holds them.
 
     Example:
         >>> result = compare(["slda"], scenario="class", seeds=[0], progress=False)
         >>> result["slda"].mean("acc") > 0.9
         True
     """
-    wanted = _checked_methods(methods)
-    _check_options(benchmark, scenario, threads, jobs, scheduler)
-    store = None if out is None else Store(out)
-    with ExitStack() as stack:
-        bar = stack.enter_context(tqdm(desc="Loading", bar_format="{desc}", disable=not progress))
-        # Only now, so that a slip is reported without the wait for Avalanche.
-        from avalanche_gln.experiments._running import executors, plan
-        from avalanche_gln.experiments._running.data import Recipe
-        from avalanche_gln.experiments._running.job import Job, versions
+    wanted = None if methods is None else _checked_methods(methods)
+    _check_names(benchmark, scenario, orders)
+    _check_numbers(threads=threads, jobs=jobs, trials=trials)
+    if not isinstance(tune, bool | Mapping):
+        raise ConfigurationError(f"tune must be True, False or search spaces, not {tune!r}.")
+    if scheduler is not None and jobs > 1:
+        raise ConfigurationError("Choose local jobs or a scheduler, not both.")
+    with nullcontext() if out is None else Store(out) as store:
+        with tqdm(desc="Loading", bar_format="{desc}", leave=False, disable=not progress):
+            # Only now, so that a slip is reported without the wait for Avalanche.
+            from avalanche_gln.experiments._reporting.statistics import flags
+            from avalanche_gln.experiments._running import plan
+            from avalanche_gln.experiments._running.data import Recipe
+            from avalanche_gln.experiments._running.job import versions
+            from avalanche_gln.experiments._running.runner import Runner
+            from avalanche_gln.experiments._running.study import Study
 
-        remote = scheduler is not None
-        seeds, device = plan.checked_seeds(seeds), plan.checked_device(device, remote)
-        root = None if root is None else os.fspath(root)
-        recipe = Recipe.of(benchmark, scenario=scenario, root=root, validation=validation)
-        context, data = recipe.build()
-        scenario = context.scenario
-        # A user's function gets no built-in benchmark's settings by sharing its name.
-        known_as = recipe.source if isinstance(recipe.source, str) else ""
-        rows, labels = [], {}
-        done: dict[str, Run] = {}
-        pending: dict[str, Job] = {}
-        for method in wanted:
-            row, code = plan.describe(method, known_as, context)
-            shared = (method.source, row.params, code, recipe, scenario, data)
-            own = [Job(*shared, seed, device, int(threads), versions()) for seed in seeds]
-            rows.append((row, [job.key for job in own]))
-            for job in own:
-                labels[job.key] = row.label
-                if store and (run := store.load(job.key)):
-                    done[job.key] = run
-                else:
-                    pending[job.key] = job
-        for key, job in pending.items():
-            bar.set_description_str(f"Trying {labels[key]} (the first use compiles its kernels)")
-            plan.try_out(labels[key], job, context, remote)
-
-        todo = list(pending.values())
-        if scheduler is not None and todo:
-            runs = executors.on_cluster(todo, stack.enter_context(executors.connected(scheduler)))
-        elif jobs > 1:
-            runs = executors.on_processes(todo, jobs)
-        else:
-            runs = _in_this_process(todo, context, labels, progress)
-        bar.leave = False
-        bar.close()
-        counts = {"total": len(labels), "initial": len(done)}
-        bar = stack.enter_context(tqdm(desc="Runs", unit="run", disable=not progress, **counts))
-        for run in stack.enter_context(closing(runs)):
-            if store:
-                store.save(run)
-            done[run.key] = run
-            bar.update()
-
-    configuration = {
-        "benchmark": recipe.title,
-        "scenario": scenario,
-        "n_experiences": context.n_experiences,
-        "validation": float(validation),
-        "data": data,
-        "seeds": seeds,
-        "device": device,
-        "threads": int(threads),
-    }
-    filled = [replace(row, runs=[done[key] for key in keys]) for row, keys in rows]
-    comparison = Comparison(configuration, dict(versions()), filled)
-    if store:
-        comparison.save(store.folder)
+        seeds, remote = plan.checked_seeds(seeds), scheduler is not None
+        runner = Runner(
+            plan.checked_device(device, remote), int(threads), store, jobs, scheduler, progress
+        )
+        recipe = Recipe.of(
+            benchmark,
+            scenario=scenario,
+            root=None if root is None else os.fspath(root),
+            validation=validation if tune is False else 0.0,
+            features=features,
+            device="cpu" if remote else runner.device,  # A cluster's client may lack the device.
+        )
+        study = Study(recipe, orders, seeds, wanted, runner)
+        if tune is not False:
+            study.tune({} if tune is True else tune, int(trials), validation)
+        rows, configuration = study.run(), study.configuration()
+        flagged = [replace(row, flags=flags(row, configuration)) for row in rows]
+        comparison = Comparison(configuration, dict(versions()), flagged)
+        if store:
+            _save(comparison, store)
     return comparison
 
 
-def _in_this_process(
-    jobs: list["Job"], context: "Context", labels: dict[str, str], progress: bool
-) -> Generator[Run, None, None]:
-    from avalanche_gln.experiments._running.job import execute
-
-    for job in jobs:
-        title, total = f"{labels[job.key]}, seed {job.seed}", context.n_experiences
-        # None shows the bar on a terminal only; in a log its redrawing would be noise.
-        disable = None if progress else True
-        with tqdm(desc=title, total=total, unit="experience", leave=False, disable=disable) as bar:
-            run = execute(job, context, bar.update)
-        yield run
+def _save(comparison: Comparison, store: Store) -> None:
+    try:
+        comparison.save(store.folder)
+    except OSError as error:
+        failure = NotSavedError(error.errno, error.strerror, error.filename or str(store.folder))
+        failure.comparison = comparison
+        raise failure from error
 
 
 def _checked_methods(methods: Any) -> list[Method]:
@@ -172,15 +149,21 @@ def _checked_methods(methods: Any) -> list[Method]:
     return wanted
 
 
-def _check_options(benchmark: Any, scenario: Any, threads: Any, jobs: Any, scheduler: Any) -> None:
+def _check_names(benchmark: Any, scenario: Any, orders: Any) -> None:
     if isinstance(benchmark, str):
         name = parse_call(benchmark)[0]
         if ":" not in name and name not in BENCHMARKS:
+            if os.path.exists(benchmark):
+                raise ConfigurationError(
+                    f"{benchmark} is a path: give it as --data, or in Python as a pathlib.Path."
+                )
             raise unknown("benchmark", name, BENCHMARKS)
-    if scenario is not None and scenario not in SCENARIOS:
-        raise unknown("scenario", str(scenario), SCENARIOS)
-    for name, value in (("threads", threads), ("jobs", jobs)):
+    for kind, value, choices in (("scenario", scenario, SCENARIOS), ("orders", orders, ORDERS)):
+        if value is not None and value not in choices:
+            raise unknown(kind, str(value), choices)
+
+
+def _check_numbers(**numbers: Any) -> None:
+    for name, value in numbers.items():
         if not isinstance(value, Integral) or value < 1:
             raise ConfigurationError(f"{name} must be a whole number, 1 or more, not {value!r}.")
-    if scheduler is not None and jobs > 1:
-        raise ConfigurationError("Choose local jobs or a scheduler, not both.")

@@ -5,12 +5,19 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DIVERGED = "Training diverged: the weights are no longer finite."
 
 
+class _Growing:
+    """A dataclass whose older pickles lack some fields, which then take their defaults."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)
+
+
 @dataclass(frozen=True)
-class Run:
+class Run(_Growing):
     """One method with one seed. Accuracies are fractions.
 
     Attributes:
@@ -25,6 +32,10 @@ class Run:
         machine: where it ran.
         warnings: what the method warned of.
         error: why it failed, in which case it has no measurements.
+        predict_seconds: the time per sample of the forward passes in the last evaluation.
+        n_tested: ``[T]``, the number of test samples in each experience.
+        hits: which of those it got right in the end, as bits in base 64.
+        used: the values that the method chose for hyperparameters that were None.
     """
 
     seed: int
@@ -37,6 +48,10 @@ class Run:
     machine: str = ""
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    predict_seconds: float | None = None
+    n_tested: list[int] = field(default_factory=list)
+    hits: str = ""
+    used: dict[str, Any] = field(default_factory=dict)
 
     @property
     def diverged(self) -> bool:
@@ -46,7 +61,8 @@ class Run:
     def figures(self, n_trained: int | None = None) -> dict[str, float]:
         """``acc``, ``a``, ``bwt``, ``fwt``, ``seconds``, ``cpu_seconds`` and ``bytes``.
 
-        They are those after ``n_trained`` experiences, by default after all.
+        They are those after ``n_trained`` experiences, by default after all. Only then is the
+        further figure ``predict_seconds`` not NaN.
         """
         from avalanche_gln.metrics import summarize
 
@@ -54,15 +70,17 @@ class Run:
             raise ValueError(f"The run failed, so it has no figures:\n{self.error}")
         n = n_trained or len(self.matrix)
         summary = summarize([row[:n] for row in self.matrix[:n]], self.untrained[:n])
+        predict = self.predict_seconds if n == len(self.matrix) else None
         return {name: value.item() for name, value in summary.items()} | {
             "seconds": sum(self.train_seconds[:n]),
             "cpu_seconds": sum(self.cpu_seconds[:n]),
             "bytes": self.sizes["bytes"][n - 1],
+            "predict_seconds": math.nan if predict is None else predict,
         }
 
 
 @dataclass(frozen=True)
-class MethodResult:
+class MethodResult(_Growing):
     """One row of the table. The three traits are None where a user's function does not say.
 
     Attributes:
@@ -71,6 +89,9 @@ class MethodResult:
         params: all its hyperparameters.
         settings: where they come from: "tuned", "thesis", "untuned" or "custom".
         runs: one per seed, failed ones included.
+        trials: each setting that tuning tried: its ``params``, and its ``acc`` on validation
+            data, which is None if it failed or diverged.
+        flags: why the row should not be taken at face value, such as "near chance".
     """
 
     label: str
@@ -81,6 +102,8 @@ class MethodResult:
     uses_task_ids: bool | None
     sees_future: bool | None
     runs: list[Run]
+    trials: list[dict[str, Any]] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
 
     @property
     def finished(self) -> list[Run]:

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from avalanche_gln.experiments._measurements import FORMAT_VERSION, MethodResult, Results, Run
-from avalanche_gln.experiments._reporting.tables import render
 
 FORMAT = "avalanche-gln comparison"
 
@@ -16,7 +15,8 @@ class Comparison(Results):
     """The result of :func:`compare`. ``comparison["ewc"]`` is the row with that label.
 
     Attributes:
-        configuration: benchmark, scenario, validation share, data digest, seeds, device, threads.
+        configuration: benchmark, scenario, validation share, data digest, seeds, device, threads,
+            backbone, orders, tuning, the accuracy of guessing, and each order's class names.
         versions: those of the libraries.
         methods: the rows, in the order given.
     """
@@ -26,6 +26,8 @@ class Comparison(Results):
 
     def table(self, style: str = "text") -> str:
         """The table as ``"text"``, ``"markdown"``, ``"latex"``, ``"csv"`` or ``"html"``."""
+        from avalanche_gln.experiments._reporting.tables import render
+
         return render(self, style)
 
     def save(self, out: str | os.PathLike[str]) -> None:

@@ -14,7 +14,6 @@ from avalanche_gln.experiments._names import parse_call
 
 FOLDER = Path(__file__).parents[2] / "benchmarks"
 SCRIPTS = [str(path.relative_to(FOLDER)) for path in sorted(FOLDER.rglob("*.py"))]
-SCRIPTS = [script for script in SCRIPTS if "--tiny" in (FOLDER / script).read_text()]
 
 
 @pytest.fixture

@@ -17,6 +17,12 @@ def executed(monkeypatch):
     return seeds
 
 
+@pytest.fixture(autouse=True)
+def embeddings(tmp_path_factory, monkeypatch):
+    """An empty cache of embeddings for each test."""
+    monkeypatch.setenv("AVALANCHE_GLN_CACHE", str(tmp_path_factory.mktemp("embeddings")))
+
+
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than the runs of these tests."""

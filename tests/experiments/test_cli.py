@@ -1,3 +1,5 @@
+import errno
+import os
 import subprocess
 import sys
 
@@ -6,6 +8,7 @@ import pytest
 from avalanche_gln.experiments import Comparison
 from avalanche_gln.experiments._catalog.registry import method_names
 from avalanche_gln.experiments._cli import main
+from avalanche_gln.experiments._running.store import Store
 
 OWN = "tests.experiments.own:method"
 
@@ -45,7 +48,7 @@ def test_the_default_comparison_shows_progress_matrices_and_the_table(tmp_path, 
         assert result[gated].mean("acc") > max(0.88, result["naive"].mean("acc"))
     assert {path.name for path in (tmp_path / "results").iterdir()} == {
         *("results.json", "results.csv", "results.md", "results.tex", "report.html"),
-        *("runs", "tensorboard"),
+        *("runs", "tensorboard", ".lock"),
     }
 
 
@@ -66,6 +69,11 @@ def test_a_module_in_the_working_folder_is_found(tmp_path, capsys):
         (["--methods", f"{OWN}(mishap=error)", "--seeds", "1"], 1, "seed 1: RuntimeError"),
         (["--methods", f"{OWN}(mishap=interrupt)", "--seeds", "1"], 130, "finished runs are kept"),
         (["--method", "ewc"], 2, "Did you mean '--methods'?"),
+        (["--label", "kind"], 2, "--label needs --data"),
+        (["--data", "a.csv", "--benchmark", "digits"], 2, "not both"),
+        (["--data", "a.csv"], 2, "There is no file or folder"),
+        (["--search", "ewc(lr=[1])"], 2, "--search needs --tune"),
+        (["--orders", "shufled"], 2, "Did you mean 'shuffled'?"),
     ],
 )
 def test_the_exit_status_says_what_happened(arguments, status, said, capsys):
@@ -77,4 +85,25 @@ def test_methods_are_listed_with_their_hyperparameters(capsys):
     assert main(["methods"]) == 0
     listing = capsys.readouterr().out
     assert all(f"{name}(" in listing for name in method_names())
-    assert "ewc_lambda=" in listing
+    assert "ewc_lambda=[" in listing
+
+
+def test_a_second_command_is_kept_out_of_the_folder(capsys, executed):
+    with Store("results"):
+        assert main(["compare", "--methods", "naive"]) == 2
+    assert "Another comparison is writing to results" in capsys.readouterr().err
+    assert executed == []
+    with Store("results"):
+        pass
+
+
+def test_a_full_disk_still_prints_the_table_and_names_the_file(capsys, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert main(["compare", "--methods", "slda", "--seeds", "0", "--quiet"]) == 3
+    printed = capsys.readouterr()
+    assert "slda" in printed.out.partition("To best")[2]
+    assert "Report:" not in printed.out
+    assert f"cannot write {os.path.join('results', 'results.json')}: No space" in printed.err

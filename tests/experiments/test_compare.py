@@ -84,7 +84,8 @@ def test_validation_data_replaces_the_test_data():
 def test_divergence_is_reported():
     result = compare("naive(lr=1e30)")
     assert result.methods[0].mean("acc") == 0
-    assert "1 (1 diverged)" in result.table("latex")
+    assert "1 (1 diverged)" in result.table()
+    assert "failed or diverged" in result.table("latex")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,16 @@ def test_divergence_is_reported():
         ({"benchmark": "permuted-mnist(n_experience=2)"}, "Did you mean 'n_experiences'"),
         ({"benchmark": "split-cifar10"}, "was not found"),
         ({"benchmark": "builtins:object"}, "Cannot build"),
-        ({"benchmark": BLOBS, "validation": 0.1}, "validation"),
+        ({"benchmark": BLOBS, "validation": 1.5}, "validation"),
+        ({"benchmark": BLOBS, "orders": "shuffled"}, "cannot be shuffled"),
+        ({"benchmark": "digits(seed=1)", "orders": "shuffled"}, "seed already settles"),
+        ({"benchmark": __file__}, "is a path"),
+        ({"tune": "yes"}, "tune must be"),
+        ({"tune": True, "trials": 0}, "trials must be"),
+        ({"tune": {"niave": {"lr": [1]}}}, "Did you mean 'naive'"),
+        ({"tune": {"naive": {"lrr": [1]}}}, "Did you mean 'lr'"),
+        ({"tune": {"naive": {"lr": 0.1}}}, "must list the values"),
+        ({"tune": {"naive": {"lr": [0.1, -1]}}}, "lr must be"),
         ({"benchmark": own.blobs("class"), "scenario": "task"}, "scenario is 'class'"),
         ({"scenario": "clas"}, "Did you mean 'class'"),
         ({"seeds": [1, 1]}, "distinct"),

@@ -42,3 +42,10 @@ def test_a_gated_network_counts_as_it_reports():
     network = GatedLinearNetwork(GrowingGating(), layers=(4, 1), seed=0)
     network.learn(torch.eye(8), torch.arange(8) % 2)
     assert state_bytes([network, network]) == network.nbytes > 0
+
+
+def test_a_backbone_counts_inside_a_gated_network_as_inside_any_model():
+    backbone = torch.nn.Linear(8, 4)
+    network = GatedLinearNetwork(GrowingGating(), layers=(4, 1), features=backbone, seed=0)
+    network.learn(torch.eye(8), torch.arange(8) % 2)
+    assert state_bytes(network) - network.nbytes == state_bytes(backbone) == 4 * 9 * 4

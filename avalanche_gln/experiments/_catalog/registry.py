@@ -17,6 +17,7 @@ BENCHMARKS = {
     "split-fashion-mnist": "split_fashion_mnist",
     "split-cifar10": "split_cifar10",
     "split-cifar100": "split_cifar100",
+    "data": "from_path",
 }
 
 DEFAULT_METHODS = (
@@ -30,7 +31,22 @@ DEFAULT_METHODS = (
     "lwf",
     "naive",
 )
+#: For the user's own data, and for any embeddings.
+_FOR_OWN_DATA = {
+    "class": ("adaptivepgln", "slda", "randumb", "replay", "cumulative"),
+    "domain": ("adaptivepgln", "slda", "randumb", "ewc", "replay", "naive", "cumulative"),
+    "task": ("adaptivepgln", "isyana-protective", "ewc", "lwf", "replay", "naive", "cumulative"),
+}
 DEFAULT_SEEDS = (0, 1, 2)
+DEFAULT_TRIALS = 12
+
+
+def default_methods(scenario: str, own_data: bool) -> tuple[str, ...]:
+    """The methods that are compared when none is named."""
+    if own_data:
+        return _FOR_OWN_DATA[scenario]
+    # Of the papers' methods and their baselines, few can learn new classes without task ids.
+    return DEFAULT_METHODS + (("slda", "replay") if scenario == "class" else ())
 
 
 def method_names() -> list[str]:

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import re
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
@@ -27,11 +28,21 @@ def write_outputs(comparison: Results, as_json: str, folder: Path) -> None:
     for name, style in _TABLES.items():
         _write(folder / name, render(comparison, style))
     _write(folder / "report.html", report(comparison))
-    _write_tensorboard(comparison, folder / "tensorboard")
+    with _naming(folder / "tensorboard"):
+        _write_tensorboard(comparison, folder / "tensorboard")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A full disk's error names no file, and another's only the draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 def _write(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
+    with _naming(path), atomic_write(path) as file:
         file.write(text.encode(errors="replace"))
 
 
@@ -47,6 +58,8 @@ def _write_tensorboard(comparison: Results, folder: Path) -> None:
             place = folder / _folder_name(method.label) / f"seed{run.seed}"
             with closing(SummaryWriter(str(place), filename_suffix=_SUFFIX)) as writer:
                 _log(writer, run)
+                if method.flags:
+                    writer.add_text("Flags", "; ".join(method.flags))
 
 
 def _folder_name(label: str) -> str:

@@ -12,7 +12,6 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import torch
 from avalanche.logging import TextLogger
 
 from avalanche_gln import __version__
@@ -20,9 +19,11 @@ from avalanche_gln.experiments._catalog.registry import record
 from avalanche_gln.experiments._catalog.user_code import load_function
 from avalanche_gln.experiments._context import Context
 from avalanche_gln.experiments._measurements import DIVERGED, Run
-from avalanche_gln.experiments._running.data import Recipe, miniature
+from avalanche_gln.experiments._running.data import Recipe
 from avalanche_gln.experiments._running.digests import package_digest
+from avalanche_gln.experiments._running.inspection import miniature
 from avalanche_gln.experiments._running.isolation import isolated
+from avalanche_gln.experiments._running.probes import Predictions, chosen_values, now
 from avalanche_gln.experiments._running.state_size import state_bytes
 from avalanche_gln.strategies import AccuracyMatrixPlugin
 
@@ -112,18 +113,19 @@ def _rebuild(job: Job) -> Context:
 def _train(job: Job, context: Context, benchmark: Any, step: Callable[[], Any]) -> Run:
     strategy = _strategy(job, replace(context, seed=job.seed, device=job.device))
     recorder = AccuracyMatrixPlugin(benchmark.test_stream.name)
-    strategy.plugins.insert(0, recorder)
+    predictions = Predictions(job.device)
+    strategy.plugins[:0] = [recorder, predictions]
+    backbone = getattr(benchmark, "backbone_bytes", 0)
     seconds, cpu_seconds, sizes = [], [], dict[str, list[int]]()
     strategy.eval(benchmark.test_stream)
     for experience in benchmark.train_stream:
-        start, cpu_start = time.perf_counter(), time.process_time()
+        start, cpu_start = now(job.device), time.process_time()
         strategy.train(experience)
-        if torch.device(job.device).type != "cpu":
-            torch.accelerator.synchronize(job.device)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(now(job.device) - start)
         cpu_seconds.append(time.process_time() - cpu_start)
         strategy.eval(benchmark.test_stream)
-        sizes.setdefault("bytes", []).append(state_bytes(strategy))
+        last = predictions.take()
+        sizes.setdefault("bytes", []).append(state_bytes(strategy) + backbone)
         for name, attribute in _SIZES.items():
             if isinstance(getattr(strategy.model, attribute, None), int):
                 sizes.setdefault(name, []).append(getattr(strategy.model, attribute))
@@ -142,6 +144,8 @@ def _train(job: Job, context: Context, benchmark: Any, step: Callable[[], Any]) 
         cpu_seconds=cpu_seconds,
         sizes=sizes,
         machine=f"{platform.platform()}, Python {platform.python_version()}",
+        used=chosen_values(strategy, job.params),
+        **last,
     )
 
 

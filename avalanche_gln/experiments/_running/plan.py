@@ -1,7 +1,7 @@
 """Turning a request into jobs, and refusing what cannot work before anything is trained."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -19,28 +19,47 @@ from avalanche_gln.experiments._running.job import Job, rehearse
 _TRAITS = ("keeps_samples", "uses_task_ids", "sees_future")
 
 
-def describe(method: Method, benchmark: str, context: Context) -> tuple[MethodResult, str | None]:
-    """A method's row, still without runs, and a digest of its code if it is the user's."""
+@dataclass(frozen=True)
+class Row:
+    """A method's row, still without runs.
+
+    Attributes:
+        source: its built-in name, or the user's function or its name.
+        code: a digest of the user's function.
+        search: its own search space, less the hyperparameters that the user gave.
+    """
+
+    result: MethodResult
+    source: Any
+    code: str | None
+    search: dict[str, list[Any]]
+
+
+def describe(method: Method, benchmark: str, context: Context) -> Row:
+    """The row of a method, with the settings that ship for the ``benchmark`` of this name."""
     source, scenario = method.source, context.scenario
-    if not isinstance(source, str) or ":" in source:
+    if isinstance(source, str) and ":" not in source:
+        entry = record(source)
+        if scenario not in entry.scenarios:
+            raise ConfigurationError(
+                f"{source} cannot run in the {scenario} scenario: {entry.limit}. "
+                f"It needs the scenario {' or '.join(entry.scenarios)}."
+            )
+        name, code, search = source, None, entry.search
+        params, settings = resolve(source, benchmark, scenario, method.params, context.input_kind)
+        traits: dict[str, Any] = entry.traits(params, scenario)
+    else:
         function = load_function(source)
         name = source if isinstance(source, str) else getattr(source, "__name__", "custom")
         check_arguments(name, function, None, **method.params)
+        code, search = code_digest(function), getattr(function, "search", {})
+        params, settings = method.params, "custom"
         traits = {trait: getattr(function, trait, None) for trait in _TRAITS}
         for trait, value in traits.items():
             if not isinstance(value, bool | None):
                 raise ConfigurationError(f"{name}.{trait} must be True or False, not {value!r}.")
-        row = MethodResult(method.label, name, method.params, "custom", **traits, runs=[])
-        return row, code_digest(function)
-    entry = record(source)
-    if scenario not in entry.scenarios:
-        raise ConfigurationError(
-            f"{source} cannot run in the {scenario} scenario: {entry.limit}. "
-            f"It needs the scenario {' or '.join(entry.scenarios)}."
-        )
-    params, settings = resolve(source, benchmark, scenario, method.params, context.input_kind)
-    known = entry.traits(params, scenario)
-    return MethodResult(method.label, source, params, settings, **known, runs=[]), None
+    result = MethodResult(method.label, name, params, settings, **traits, runs=[])
+    return Row(result, source, code, {k: v for k, v in search.items() if k not in method.params})
 
 
 def try_out(label: str, job: Job, context: Context, remote: bool) -> None:

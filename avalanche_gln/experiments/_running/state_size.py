@@ -24,7 +24,8 @@ def state_bytes(strategy: Any) -> int:
     That covers the model, the optimizer's state, and what plugins hold, such as importances and
     teachers; not gradients, metrics or the benchmark. Avalanche's replay buffers only point into
     the benchmark, so each counts as the samples it stands for: the input as it is served, and 8
-    bytes for the label. A module with an ``nbytes`` is taken at its word.
+    bytes for the label. A module with an ``nbytes`` is taken at its word, and its
+    backbone, ``features``, is added as any other model's would be.
 
     Example:
         >>> state_bytes(nn.Linear(9, 10))
@@ -46,6 +47,7 @@ def state_bytes(strategy: Any) -> int:
             total += _dataset_bytes(item)
         elif isinstance(item, nn.Module) and isinstance(getattr(item, "nbytes", None), int):
             total += int(item.nbytes)  # type: ignore[arg-type]
+            queue.append(getattr(item, "features", None))
         elif isinstance(item, Mapping):
             queue += item.values()
         elif isinstance(item, list | tuple | set | frozenset | deque):

@@ -1,0 +1,82 @@
+"""Validation data and other orders of classes for a benchmark that is already built.
+
+The experiences are subsets of the benchmark's own datasets, so their transforms stay.
+"""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from avalanche.benchmarks.scenarios.deprecated.classification_scenario import (
+    ClassificationScenario,
+)
+
+from avalanche_gln._common.checks import real_number
+from avalanche_gln._reading.samples import Samples
+from avalanche_gln.experiments._context import Context
+from avalanche_gln.experiments._running.inspection import labels_of
+
+
+def held_out(context: Context, share: float) -> Any:
+    """The benchmark with ``share`` of each class's training data in place of its test data."""
+    train, test = [], []
+    for experience in context.benchmark.train_stream:
+        labels = labels_of(experience.dataset)
+        places = Samples.of(np.empty((len(labels), 0), np.float32), labels)
+        kept, held = places.hold_out(real_number("validation", share, below=1))
+        train.append(experience.dataset.subset(kept.rows.tolist()))
+        test.append(experience.dataset.subset(held.rows.tolist()).eval())
+    return _Regrouped(context, train, test)
+
+
+def shuffled(context: Context, seed: int) -> Any:
+    """The benchmark with its classes dealt anew, as many to each experience as it had."""
+    streams = context.benchmark.train_stream, context.benchmark.test_stream
+    groups = [np.unique(labels_of(experience.dataset)) for experience in streams[0]]
+    classes = np.sort(np.concatenate(groups))
+    if context.scenario != "class" or len(np.unique(classes)) < len(classes):
+        raise ValueError(
+            "Its order of classes cannot be shuffled. That needs a function that takes seed=, or "
+            "the class scenario with each class in one experience."
+        )
+    if context.input_kind == "table":
+        raise ValueError(
+            "A table is scaled by its first experience, which in another order would be a future "
+            "task. Give compare the table's path, or functools.partial(from_table, ...)."
+        )
+    np.random.RandomState(seed).shuffle(classes)
+    dealt = np.split(classes, np.cumsum([len(group) for group in groups])[:-1])
+    return _Regrouped(context, *(_deal(stream, dealt) for stream in streams))
+
+
+def _deal(stream: Any, groups: list[np.ndarray]) -> list[Any]:
+    sources = [(experience.dataset, labels_of(experience.dataset)) for experience in stream]
+    datasets = []
+    for group in groups:
+        picks = [(data, np.flatnonzero(np.isin(labels, group))) for data, labels in sources]
+        parts = [data.subset(pick.tolist()) for data, pick in picks if len(pick)]
+        if not parts:
+            raise ValueError(f"The classes {group.tolist()} have no test samples.")
+        datasets.append(reduce(lambda first, second: first.concat(second), parts))
+    return datasets
+
+
+class _Regrouped(ClassificationScenario):
+    """Other datasets, with all else as in the ``context``'s benchmark."""
+
+    def __init__(self, context: Context, train: list[Any], test: list[Any]) -> None:
+        original, streams = context.benchmark, {"train": train, "test": test}
+        self.scenario, self.input_kind = context.scenario, context.input_kind
+        self.class_names = getattr(original, "class_names", None)
+        self.backbone_bytes = getattr(original, "backbone_bytes", 0)
+        self._classes = {
+            name: [set(labels_of(data).tolist()) for data in stream]
+            for name, stream in streams.items()
+        }
+        tasks = [set(getattr(one, "task_labels", [0])) for one in original.train_stream]
+        super().__init__(stream_definitions={name: (data, tasks) for name, data in streams.items()})
+
+    @property
+    def classes_in_experience(self) -> dict[str, list[set[int]]]:
+        # Avalanche's version rereads every label of the stream whenever an experience is fetched.
+        return self._classes
