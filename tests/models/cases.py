@@ -8,11 +8,15 @@ import torch
 from avalanche_gln.models import (
     AdaptiveGating,
     CustomGating,
+    FeCAMClassifier,
     GatedLinearNetwork,
     GrowingGating,
     HalfspaceGating,
+    KLDAClassifier,
+    NearestMeanClassifier,
     PrototypeGating,
     RandomFeatureClassifier,
+    RanPACClassifier,
 )
 
 WIDTH = 21
@@ -49,7 +53,13 @@ GATINGS = {
     "custom": SignGating(),
 }
 EVERY_GATING = [*GATINGS, "adaptive"]
-CLOSED_FORM = {"random features": partial(RandomFeatureClassifier, 128, 1.0, 0.1)}
+CLOSED_FORM = {
+    "random features": partial(RandomFeatureClassifier, 128, 1.0, 0.1),
+    "klda": partial(KLDAClassifier, 128),
+    "ranpac": partial(RanPACClassifier, 128),
+    "ncm": NearestMeanClassifier,
+    "fecam": FeCAMClassifier,
+}
 EVERY_MODEL = [*EVERY_GATING, *CLOSED_FORM]
 
 

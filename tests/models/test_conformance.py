@@ -83,7 +83,7 @@ def test_the_seed_fixes_the_model(name):
     torch.manual_seed(0)
     first = trained(name, seed=None)
     assert_same_state(first, trained(name, seed=first.seed))
-    if name != "adaptive":  # It draws nothing.
+    if name not in ("adaptive", "ncm", "fecam"):  # They draw nothing.
         assert not torch.equal(first(x), trained(name, seed=None)(x))
 
 
