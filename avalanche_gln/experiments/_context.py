@@ -33,11 +33,20 @@ class Context:
     device: str = "cpu"
     input_kind: str | None = None
 
-    def mlp(self, hidden: Sequence[int] = (256, 256)) -> "nn.Module":
-        """The baselines' ReLU network: one head, or one per task in the task scenario."""
-        from avalanche_gln.experiments._catalog.network import mlp
+    def mlp(self, hidden: Sequence[int] = (256, 256), *, standardize: bool = False) -> "nn.Module":
+        """The baselines' ReLU network: one head, or one per task in the task scenario.
 
-        network = mlp(self.input_shape, hidden, self.n_classes, self.scenario == "task")
+        Args:
+            hidden: the widths of the hidden layers.
+            standardize: shift and scale each input by its mean and deviation in the first training
+                experience. Embeddings and tables need that, since they come at any scale.
+        """
+        from avalanche_gln.experiments._catalog.network import mlp
+        from avalanche_gln.streams import read_tensors
+
+        first = self.benchmark.train_stream[0].dataset.eval() if standardize else None
+        typical = None if first is None else read_tensors(first)[0]
+        network = mlp(self.input_shape, hidden, self.n_classes, self.scenario == "task", typical)
         return network.to(self.device)
 
 

@@ -10,18 +10,49 @@ from torch import Tensor, nn
 
 from avalanche_gln._common.checks import whole_number
 
+_MOST_DEVIATIONS = 10
 
-def mlp(shape: Sequence[int], hidden: Sequence[int], n_classes: int, multi_head: bool) -> nn.Module:
-    """ReLU layers from ``[batch, *shape]`` inputs to ``[batch, n_classes]`` logits."""
+
+def mlp(
+    shape: Sequence[int],
+    hidden: Sequence[int],
+    n_classes: int,
+    multi_head: bool,
+    typical: Tensor | None = None,
+) -> nn.Module:
+    """ReLU layers from ``[batch, *shape]`` inputs to ``[batch, n_classes]`` logits.
+
+    Given ``[samples, *shape]`` ``typical`` inputs, it first standardises by their statistics.
+    """
     if not isinstance(hidden, list | tuple):
         raise ValueError(f"hidden must list the layers' widths, like [100], not {hidden!r}.")
     widths = [math.prod(shape), *(whole_number("hidden", n, 1) for n in hidden)]
     body = nn.Sequential(nn.Flatten())
+    if typical is not None:
+        body.append(Standardize(typical.flatten(1)))
     for fan_in, fan_out in pairwise(widths):
         body.extend([nn.Linear(fan_in, fan_out), nn.ReLU()])
     if multi_head:
         return MultiHead(body, widths[-1], n_classes)
     return body.append(nn.Linear(widths[-1], n_classes))
+
+
+class Standardize(nn.Module):
+    """Gives each column of ``[samples, width]`` ``typical`` the mean 0 and the deviation 1."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, typical: Tensor) -> None:
+        super().__init__()
+        deviation = typical.double().std(0, correction=0).float()
+        usual = deviation[deviation > 0].median().nan_to_num(1.0)
+        self.register_buffer("mean", typical.double().mean(0).float())
+        self.register_buffer("deviation", deviation.where(deviation > 0, usual))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # A column that hardly varied at first would otherwise swamp the others in a later task.
+        return ((x - self.mean) / self.deviation).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
 
 
 class MultiHead(MultiTaskModule):

@@ -5,9 +5,15 @@ from pathlib import Path
 
 from avalanche_gln.experiments._catalog.record import Params
 from avalanche_gln.experiments._catalog.registry import record
+from avalanche_gln.experiments._context import Context
 from avalanche_gln.experiments._names import unknown
 
 SHIPPED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+def input_kind(context: Context) -> str:
+    """Whose defaults apply. If the benchmark does not say, flat samples count as embeddings."""
+    return context.input_kind or ("embeddings" if len(context.input_shape) == 1 else "pixels")
 
 
 def resolve(

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from avalanche_gln.experiments._catalog.registry import record
-from avalanche_gln.experiments._catalog.settings import resolve
+from avalanche_gln.experiments._catalog.settings import input_kind, resolve
 from avalanche_gln.experiments._catalog.user_code import check_arguments, load_function
 from avalanche_gln.experiments._context import Context
 from avalanche_gln.experiments._measurements import MethodResult
@@ -46,7 +46,7 @@ def describe(method: Method, benchmark: str, context: Context) -> Row:
                 f"It needs the scenario {' or '.join(entry.scenarios)}."
             )
         name, code, search = source, None, entry.search
-        params, settings = resolve(source, benchmark, scenario, method.params, context.input_kind)
+        params, settings = resolve(source, benchmark, scenario, method.params, input_kind(context))
         traits: dict[str, Any] = entry.traits(params, scenario)
     else:
         function = load_function(source)

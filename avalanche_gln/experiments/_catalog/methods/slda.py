@@ -13,7 +13,11 @@ def build(context: Context, shrinkage: float) -> Any:
     from avalanche.training.plugins import EvaluationPlugin
     from torch import nn
 
-    return StreamingLDA(
+    from avalanche_gln.experiments._catalog.batched_slda import BatchedLDA
+
+    # The results on the pixel benchmarks keep Avalanche's own rounding.
+    strategy = StreamingLDA if context.input_kind == "pixels" else BatchedLDA
+    return strategy(
         slda_model=nn.Flatten(),
         criterion=nn.CrossEntropyLoss(),
         input_size=math.prod(context.input_shape),
@@ -27,4 +31,10 @@ def build(context: Context, shrinkage: float) -> Any:
     )
 
 
-METHOD = Record(build, {"shrinkage": 0.1}, search={"shrinkage": steps(1e-5, 0.7, 12)})
+METHOD = Record(
+    build,
+    defaults={"shrinkage": 0.1},
+    search={"shrinkage": steps(1e-5, 0.7, 12)},
+    # It shrinks towards the identity, which dwarfs the variances of an embedding of length 1.
+    by_input={kind: {"shrinkage": 1e-4} for kind in ("embeddings", "table")},
+)
