@@ -9,20 +9,22 @@ from avalanche_gln.models import GatedLinearNetwork, GrowingGating
 from tests.experiments import own
 
 WEIGHTS = 4 * (8 * 5 + 5 + 5 * 2 + 2)
+#: Those, with a mean and a deviation for each input.
+NETWORK = WEIGHTS + 4 * 2 * 8
 SAMPLE = 4 * 8 + 8
 
 
 @pytest.mark.parametrize(
     ("method", "expected"),
     [
-        ("naive(hidden=[5])", WEIGHTS),
-        ("naive(hidden=[5], optimizer=adam)", 3 * WEIGHTS + 4 * 4),
-        ("lwf(hidden=[5])", 2 * WEIGHTS),
+        ("naive(hidden=[5])", NETWORK),
+        ("naive(hidden=[5], optimizer=adam)", NETWORK + 2 * WEIGHTS + 4 * 4),
+        ("lwf(hidden=[5])", 2 * NETWORK),
         # Replay's reservoir holds on to the float32 key that it drew for every sample.
-        ("replay(hidden=[5], mem_size=20)", WEIGHTS + 20 * SAMPLE + 66 * 4),
-        ("replay(hidden=[5], mem_size=9999)", WEIGHTS + 66 * SAMPLE + 66 * 4),
-        ("agem(hidden=[5], mem_size=20)", 2 * WEIGHTS + 20 * SAMPLE),
-        ("cumulative(hidden=[5])", WEIGHTS + 66 * SAMPLE),
+        ("replay(hidden=[5], mem_size=20)", NETWORK + 20 * SAMPLE + 66 * 4),
+        ("replay(hidden=[5], mem_size=9999)", NETWORK + 66 * SAMPLE + 66 * 4),
+        ("agem(hidden=[5], mem_size=20)", NETWORK + WEIGHTS + 20 * SAMPLE),
+        ("cumulative(hidden=[5])", NETWORK + 66 * SAMPLE),
         ("slda", 4 * (2 * 8 * 8 + 2 * 8 + 2)),
     ],
 )
