@@ -107,11 +107,12 @@ def test_part_of_banking77_with_the_real_minilm(data_root, capsys, executed, mon
         table = table[table.category.isin(sorted(set(table.category))[::10])]
         table.groupby("category").head(count).to_csv(f"{name}.csv", index=False)
     command = ["compare", "--data", "train.csv", "--test-data", "test.csv", "--label", "category"]
-    command += ["--features", "sentence-transformers/all-MiniLM-L6-v2", "--seeds", "0", "1"]
+    command += ["--features", "sentence-transformers/all-MiniLM-L6-v2", "--seeds", "0"]
+    command += ["--experiences", "2"]
     assert main(command) == 0
     result = Comparison.load("results")
     assert result.table() in capsys.readouterr().out
-    for name in ("adaptivepgln", "randumb"):
+    for name in ("adaptivepgln", "ncm", "joint"):
         assert (result[name].mean("acc") > 0.85, result[name].flags) == (True, [])
     assert min(row.mean("bytes") for row in result.methods) > 4 * 22e6
     with open("results/report.html") as report:

@@ -33,9 +33,9 @@ DEFAULT_METHODS = (
 )
 #: For the user's own data, and for any embeddings.
 _FOR_OWN_DATA = {
-    "class": ("adaptivepgln", "slda", "randumb", "replay", "cumulative"),
-    "domain": ("adaptivepgln", "slda", "randumb", "ewc", "replay", "naive", "cumulative"),
-    "task": ("adaptivepgln", "isyana-protective", "ewc", "lwf", "replay", "naive", "cumulative"),
+    "class": ("adaptivepgln", "ncm", "slda", "ranpac", "klda", "replay", "joint"),
+    "domain": ("adaptivepgln", "slda", "ranpac", "ewc", "replay", "naive", "joint"),
+    "task": ("adaptivepgln", "isyana-protective", "ewc", "lwf", "replay", "naive", "joint"),
 }
 DEFAULT_SEEDS = (0, 1, 2)
 DEFAULT_TRIALS = 12
@@ -46,7 +46,7 @@ def default_methods(scenario: str, own_data: bool) -> tuple[str, ...]:
     if own_data:
         return _FOR_OWN_DATA[scenario]
     # Of the papers' methods and their baselines, few can learn new classes without task ids.
-    return DEFAULT_METHODS + (("slda", "replay") if scenario == "class" else ())
+    return DEFAULT_METHODS + (("ncm", "slda", "replay", "joint") if scenario == "class" else ())
 
 
 def method_names() -> list[str]:
