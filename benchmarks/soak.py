@@ -25,16 +25,11 @@ from avalanche_gln.models import (
     HalfspaceGating,
     PrototypeGating,
 )
-from avalanche_gln.models._learners.adaptive import Design
 
 WIDTH, BATCH, OFFSET = 12, 2000, 1e4
 #: Memory that the process may gain beside the model: the allocator's leftovers and huge pages.
 SLACK = 32e6
 NAMES = ["halfspace", "prototype", "growing", "adaptive"]
-
-
-class NarrowAdaptiveGating(AdaptiveGating):
-    _design = Design(neighbours=16, floor=150)
 
 
 def batches(n_samples, n_classes, seed=0):
@@ -52,7 +47,7 @@ def batches(n_samples, n_classes, seed=0):
 def build(name, n_classes):
     if name == "adaptive":
         budget = "128KiB" if n_classes < 10 else "512KiB"
-        return GatedLinearNetwork(NarrowAdaptiveGating(), layers=(1, 1), max_memory=budget)
+        return GatedLinearNetwork(AdaptiveGating(), max_memory=budget)
     gating = {
         "halfspace": HalfspaceGating(6),
         "prototype": PrototypeGating(16),

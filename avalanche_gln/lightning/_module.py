@@ -19,7 +19,7 @@ from avalanche_gln.lightning._unpack import unpack
 from avalanche_gln.models import GatedLinearNetwork, GrowingGating, OnlineClassifier
 
 #: Hyperparameters that a state does not depend on, so that loading cannot notice a change.
-_RULE = ("lr", "saturation", "threshold", "dropout", "width", "shrinkage")
+_RULE = ("lr", "saturation", "threshold", "dropout", "half_life", "width", "shrinkage")
 _SIZES = {"regions": "n_regions", "prototypes": "n_prototypes", "model_bytes": "nbytes"}
 
 

@@ -186,11 +186,13 @@ class AdaptivePGLN(GLNStrategy):
 
     Args:
         max_memory: the most that the network's state may take, in bytes or as in ``"512MiB"``.
+        half_life: for streams that drift, the samples after which an old one counts about half.
     """
 
     def __init__(
         self,
         max_memory: int | str = "1GiB",
+        half_life: float | None = None,
         *,
         n_classes: int | None = None,
         layers: Sequence[int] | None = None,
@@ -211,7 +213,7 @@ class AdaptivePGLN(GLNStrategy):
         eval_every: int = -1,
         peval_mode: str = "epoch",
     ) -> None:
-        super().__init__(**_with_network(models.AdaptiveGating(), locals()))
+        super().__init__(**_with_network(models.AdaptiveGating(half_life), locals()))
 
 
 def _with_network(gating: models.Gating, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,7 @@ EVERY_MODEL = [*EVERY_GATING, *CLOSED_FORM]
 def build(name, n_classes=3, **options):
     if name in CLOSED_FORM:
         return CLOSED_FORM[name](**{"seed": 3} | options)
-    if name == "adaptive":  # With room for about 50 prototypes, so that they merge.
+    if name == "adaptive":  # In so little room that its samples pass through every coding.
         options = {"max_memory": 18_000, "seed": 3} | options
         return GatedLinearNetwork(AdaptiveGating(), n_classes, **options)
     options = {"layers": (7, 3, 1), "lr": 0.05, "seed": 3} | options

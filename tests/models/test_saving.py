@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from avalanche_gln.models import GatedLinearNetwork, PrototypeGating
+from avalanche_gln.models import GatedLinearNetwork, OnlineClassifier, PrototypeGating
 from tests.models.cases import EVERY_GATING, SignGating, assert_same_state, blobs, build, trained
 
 FIXTURES = Path(__file__).parent / "format-1"
@@ -19,7 +19,7 @@ def test_a_loaded_network_goes_on_as_the_saved_one(name, n_samples, tmp_path):
     options = {"standardize": "offline", "statistics_from": blobs()[0], "saturation": "recover"}
     network = trained(name, n_samples, n_classes=None, **options)
     network.save(tmp_path / "net.pt")
-    assert torch.load(tmp_path / "net.pt", weights_only=True)["version"] == 1
+    assert torch.load(tmp_path / "net.pt", weights_only=True)["version"] == 2
     gating = SignGating() if name == "custom" else None
     loaded = GatedLinearNetwork.load(str(tmp_path / "net.pt"), gating=gating)
     x, y = blobs(seed=1, n_classes=5)
@@ -35,7 +35,21 @@ def test_files_of_version_1_always_load(name):
     assert network.n_samples_seen == 60
     torch.testing.assert_close(network(recorded["x"]), recorded[f"{name} before"])
     network.learn(recorded["x"], recorded["y"])
-    torch.testing.assert_close(network(recorded["x"]), recorded[f"{name} after"])
+    if name != "adaptive":  # That one learns on by today's method.
+        torch.testing.assert_close(network(recorded["x"]), recorded[f"{name} after"])
+    else:
+        assert (network(recorded["x"]).argmax(1) == recorded["y"]).float().mean() > 0.85
+
+
+@pytest.mark.parametrize("name", ["adaptive", "fading", "random features"])
+def test_files_of_version_2_always_load(name):
+    """Never regenerate these files either."""
+    folder = FIXTURES.with_name("format-2")
+    recorded = torch.load(folder / "expected.pt", weights_only=True)
+    model = OnlineClassifier.load(folder / f"{name.replace(' ', '-')}.pt")
+    torch.testing.assert_close(model(recorded["x"]), recorded[name], atol=1e-2, rtol=1e-3)
+    model.learn(recorded["x"], recorded["y"])
+    assert (model(recorded["x"]).argmax(1) == recorded["y"]).float().mean() > 0.9
 
 
 def test_code_is_asked_for_by_name(tmp_path):
@@ -68,7 +82,7 @@ def test_files_that_cannot_be_read(tmp_path):
         (write_zip, "not written by"),
         (lambda: torch.save(network.state_dict(), path), "not written by"),
         (lambda: torch.save(nn.Linear(1, 1), path), "not written by"),
-        (lambda: torch.save(content | {"version": 2}, path), "version 2.*Upgrade"),
+        (lambda: torch.save(content | {"version": 3}, path), "version 3.*Upgrade"),
     ]:
         spoil()
         with pytest.raises(ValueError, match=cause):
@@ -98,7 +112,7 @@ def test_a_state_with_any_entry_missing_or_cut_short_is_refused(name):
     before = network.state_dict()
     for key, value in state.items():
         spoiled = [{k: v for k, v in state.items() if k != key}]
-        if value.ndim and len(value) > 1 and key != "partners":
+        if value.ndim and len(value) > 1:
             spoiled.append(state | {key: value[:-1]})
         for faulty in spoiled:
             with pytest.raises((ValueError, RuntimeError), match=r"does not fit|Missing key"):

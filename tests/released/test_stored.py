@@ -25,13 +25,20 @@ def assert_close(actual, expected):
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
 
 
+def assert_learned_on(name, actual, expected):
+    if name.startswith("adaptive"):  # It goes on by today's method, so only its answers agree.
+        assert (actual.argmax(1) == expected.argmax(1)).float().mean() > 0.95
+    else:
+        assert_close(actual, expected)
+
+
 @pytest.mark.parametrize("name", cases.STRATEGIES)
 def test_an_avalanche_checkpoint(name):
     before, after = EXPECTED[file := f"avalanche-{name}.pt"]
     strategy, finished = load_checkpoint(cases.STRATEGIES[name](), FOLDER / file)
     assert finished == 2
     assert_close(cases.train(name, strategy, slice(0)), before)
-    assert_close(cases.train(name, strategy, slice(2, 3)), after)
+    assert_learned_on(name, cases.train(name, strategy, slice(2, 3)), after)
 
 
 @pytest.mark.parametrize("name", ["growing", "adaptive", "isyana"])
@@ -39,7 +46,7 @@ def test_a_lightning_checkpoint(name):
     before, after = EXPECTED[file := f"lightning-{name}.ckpt"]
     module = (cases.MLP if name == "isyana" else GLNModule).load_from_checkpoint(FOLDER / file)
     assert_close(module(X), before)
-    assert_close(cases.fit(name, ckpt_path=FOLDER / file), after)
+    assert_learned_on(name, cases.fit(name, ckpt_path=FOLDER / file), after)
 
 
 @pytest.mark.parametrize("name", [*cases.GATINGS, "random-features"])
@@ -48,7 +55,8 @@ def test_a_pickled_model(name):
     model = pickle.loads((FOLDER / file).read_bytes())
     assert_close(model(X), before)
     model.learn(X[48:], Y[48:])
-    assert_close(model(X), after)
+    assert_learned_on(name, model(X), after)
+    assert model.n_samples_seen == len(X)
 
 
 @pytest.mark.parametrize("rule", ["published", "protective"])
@@ -69,3 +77,11 @@ def test_a_comparisons_results(tmp_path):
         assert sum(run.diverged for run in method.runs) == int(row["diverged"])
     comparison.save(tmp_path)
     assert Comparison.load(tmp_path) == comparison
+
+
+def test_an_adaptive_model_is_converted_to_fit_a_smaller_budget():
+    model = pickle.loads((FOLDER / "adaptive.pickle").read_bytes())
+    model.max_memory = model.nbytes - 1
+    assert "prototypes" not in model.state_dict()
+    assert model.nbytes <= model.max_memory
+    assert (model(X[:48]).argmax(1) == Y[:48]).float().mean() > 0.9

@@ -69,15 +69,6 @@ class Table:
             self._move(n_rows, n_columns)
             self.values[:, old:] = self._fill
 
-    def remove(self, rows: Array) -> None:
-        """Remove ``rows``; the last of the others move into their places."""
-        size = len(self.values) - len(rows)
-        stays = np.ones(len(rows), bool)
-        stays[rows[rows >= size] - size] = False
-        last = size + np.flatnonzero(stays)
-        self.values[np.sort(rows)[: len(last)]] = self.values[last]
-        self.values = self._memory[:size]
-
     def replace(self, values: Array) -> None:
         """Hold a copy of ``values`` and no spare room."""
         self.values = values

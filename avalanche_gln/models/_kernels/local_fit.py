@@ -1,22 +1,16 @@
-"""The neurons of the adaptive network: closed-form fits in a region, and the neuron above them."""
+"""The adaptive network's local neurons: a closed-form fit to the samples of a region."""
 
 import math
 
 import numpy as np
 
-from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._data.arrays import Array, aligned
+from avalanche_gln.models._kernels.decoding import SPARE, decode_region
 from avalanche_gln.models._kernels.launch import inline, kernel
-from avalanche_gln.models._kernels.neighbours import NO_NEIGHBOUR
-from avalanche_gln.models._kernels.rows import dot, exact_squared_distance
-from avalanche_gln.models._kernels.simd import (
-    LANES,
-    load,
-    multiply_add,
-    splat,
-    store,
-    subtract,
-    total,
-)
+from avalanche_gln.models._kernels.packed import row_at
+from avalanche_gln.models._kernels.recall import NOBODY
+from avalanche_gln.models._kernels.rows import dot
+from avalanche_gln.models._kernels.simd import load, multiply_add, splat, store, total
 
 #: A row of a region's linear system is held in registers, as three vectors of 32.
 MOST_NEIGHBOURS = 96
@@ -24,38 +18,51 @@ _LEAST_PIVOT = 1e-4
 
 
 @inline
-def _products(offsets: Array, size: int, products: Array) -> None:
-    """The upper triangle of ``offsets @ offsets.T``, in blocks of four rows by two."""
+def _tile(a: Array, row: int, b: Array, column: int, width: int) -> tuple:
+    """The products of four rows of ``a`` with three of ``b``; the last of ``b`` stands in."""
+    a0, a1, a2, a3 = a[row], a[row + 1], a[row + 2], a[row + 3]
+    b0, b1, b2 = b[column], b[min(column + 1, len(b) - 1)], b[min(column + 2, len(b) - 1)]
+    p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = splat(np.float32(0), 8)
+    for i in range(0, width, 8):
+        p, q, r = load(b0, i, 8), load(b1, i, 8), load(b2, i, 8)
+        v = load(a0, i, 8)
+        p0, q0, r0 = multiply_add(v, p, p0), multiply_add(v, q, q0), multiply_add(v, r, r0)
+        v = load(a1, i, 8)
+        p1, q1, r1 = multiply_add(v, p, p1), multiply_add(v, q, q1), multiply_add(v, r, r1)
+        v = load(a2, i, 8)
+        p2, q2, r2 = multiply_add(v, p, p2), multiply_add(v, q, q2), multiply_add(v, r, r2)
+        v = load(a3, i, 8)
+        p3, q3, r3 = multiply_add(v, p, p3), multiply_add(v, q, q3), multiply_add(v, r, r3)
+    first = total(p0), total(p1), total(p2), total(p3), total(q0), total(q1)
+    return first + (total(q2), total(q3), total(r0), total(r1), total(r2), total(r3))  # noqa: RUF005
+
+
+@kernel
+def _products(a: Array, size: int, b: Array, n_columns: int, upper: bool, out: Array) -> None:
+    """``out = a[:size] @ b[:n_columns].T``, or its ``upper`` triangle; a little more is written."""
     for row in range(0, size, 4):
-        r0, r1, r2, r3 = offsets[row], offsets[row + 1], offsets[row + 2], offsets[row + 3]
-        for column in range(row, size, 2):
-            left, right = offsets[column], offsets[column + 1]
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(np.float32(0), LANES)
-            for i in range(0, len(r0), LANES):
-                v0, v1 = load(r0, i, LANES), load(r1, i, LANES)
-                v2, v3 = load(r2, i, LANES), load(r3, i, LANES)
-                a, b = load(left, i, LANES), load(right, i, LANES)
-                a0, b0 = multiply_add(v0, a, a0), multiply_add(v0, b, b0)
-                a1, b1 = multiply_add(v1, a, a1), multiply_add(v1, b, b1)
-                a2, b2 = multiply_add(v2, a, a2), multiply_add(v2, b, b2)
-                a3, b3 = multiply_add(v3, a, a3), multiply_add(v3, b, b3)
-            for index, sums in enumerate((a0, b0, a1, b1, a2, b2, a3, b3)):
-                products[row + index // 2, column + index % 2] = total(sums)
+        for column in range(row * upper, n_columns, 3):
+            for index, value in enumerate(_tile(a, row, b, column, a.shape[1])):
+                out[row + index % 4, column + index // 4] = value
 
 
 @inline
-def _covariance(offsets: Array, size: int, matrix: Array, lengths: Array) -> None:
-    """The upper triangle of ``|a| + |b| - |a - b|`` over all pairs of ``offsets``."""
-    matrix[:] = 0
-    _products(offsets, size, matrix)
+def _covariance(products: Array, damped: Array, size: int, matrix: Array, lengths: Array) -> None:
+    """The upper triangle of ``|a| + |b| - |a - b|``, in units of the longest offset."""
+    longest = np.float32(1e-30)
     for row in range(size):
-        lengths[row] = math.sqrt(matrix[row, row])
+        lengths[row] = max(products[row, row] - damped[row, row], np.float32(0))
+        longest = max(longest, lengths[row])
+    unit = np.float32(1) / longest
     for row in range(size):
-        a, entries = lengths[row], matrix[row]
+        lengths[row] = math.sqrt(lengths[row] * unit)
+    for row in range(size):
+        a, entries, whole, less = lengths[row], matrix[row], products[row], damped[row]
+        entries[:] = 0
         entries[row] = a + a
-        for column in range(row + 1, size):
-            b = lengths[column]
-            between = max(a * a + b * b - entries[column] - entries[column], np.float32(0))
+        for column in range(np.uint64(row + 1), np.uint64(size)):
+            b, product = lengths[column], (whole[column] - less[column]) * unit
+            between = max(a * a + b * b - product - product, np.float32(0))
             entries[column] = a + b - math.sqrt(between)
 
 
@@ -101,89 +108,65 @@ def _solve_for_ones(
 def fit_regions(
     start: int,
     stop: int,
-    inputs: Array,
-    neighbours: Array,
-    prototypes: Array,
-    masses: Array,
+    scaled: Array,
+    regions: Array,
+    directory: Array,
+    metric: tuple[Array, Array, Array, Array],
     ridges: Array,
-    weights: Array,
+    fading: tuple[int, int, float, float],
+    votes: Array,
     offsets: Array,
+    along: Array,
+    squares: Array,
     matrices: Array,
-    lengths: Array,
+    vectors: Array,
 ) -> None:
-    """Each neuron's ``weights`` ``[batch, neurons, k]`` on a sample's ``neighbours``: kriging.
+    """Add each neuron's kriging weights to ``votes`` ``[batch, neurons, classes]``.
 
-    They sum to 1, or to 0 without neighbours. The scratch is ``offsets`` ``[k, width]``,
-    ``matrices`` ``[2, k, k]`` and ``lengths`` ``[k]``, where ``k`` is `MOST_NEIGHBOURS`.
+    Args:
+        scaled: The samples, as `lift` gives them.
+        metric: Its centre, scale, basis and damping.
+        fading: The first sample's time and what that grows by; the half-life; and the noise that
+            a stored sample gains in its first half-life.
+        offsets, along, squares, matrices, vectors: Scratch from `fitting_space`.
     """
-    covariance, upper, zero = matrices[0], matrices[1], splat(np.float32(0), LANES)
+    centre, scale, basis, damping = metric
+    now, pace, half_life, fade = fading
+    diagonal, solution, roots = vectors[0], vectors[1], vectors[2]
+    for axis in range(len(damping)):
+        roots[axis] = math.sqrt(damping[axis])
     for sample in range(start, stop):
-        row, own, size, farthest = inputs[sample], neighbours[sample], 0, 0.0
-        while size < len(own) and own[size] != NO_NEIGHBOUR:
-            farthest = max(farthest, exact_squared_distance(prototypes[own[size]], row, row[:0]))
-            size += 1
-        # Relative to the sample and in units of its region, the data's scale and origin vanish.
-        unit = splat(np.float32(1 / max(math.sqrt(farthest), 1e-30)), LANES)
-        for index in range(size):
-            prototype, offset = prototypes[own[index]], offsets[index]
-            for i in range(0, len(row), LANES):
-                difference = subtract(load(prototype, i, LANES), load(row, i, LANES))
-                store(offset, i, multiply_add(difference, unit, zero))
-        _covariance(offsets, size, covariance, lengths)
+        region = regions[sample]
+        while len(region) and region[0] == NOBODY:
+            region = region[1:]
+        size = len(region)
+        decode_region(region, directory, centre, scale, scaled[sample], offsets)
+        _products(offsets, size, offsets, size, True, squares[0])
+        _products(offsets, size, basis, len(damping), False, along)
+        for row in range(size):
+            for axis in range(along.shape[1]):
+                along[row, axis] *= roots[axis]
+        _products(along, size, along, size, True, squares[1])
+        _covariance(squares[0], squares[1], size, matrices[0], diagonal)
 
         for neuron, ridge in enumerate(ridges):
-            for index in range(size):
-                lengths[index] = ridge / masses[own[index]]
-            solution, whole = weights[sample, neuron], 0.0
-            _solve_for_ones(covariance, size, lengths, upper, solution)
+            diagonal[:] = ridge
+            for index in range(size if half_life else 0):
+                ids = row_at(directory[region[index] >> 32].ids, 0, np.uint32)
+                age = (now + pace * sample - ids[region[index] % 2**32]) % 2**32
+                diagonal[index] += fade * (2 ** (age / half_life) - 1)
+            _solve_for_ones(matrices[0], size, diagonal, matrices[1], solution)
+            whole = 0.0
             for index in range(size):
                 whole += solution[index]
-            for index in range(size):
-                solution[index] /= whole
+            for index, place in enumerate(region):
+                head = row_at(directory[place >> 32].heads, 0, np.int32)[place % 2**32]
+                votes[sample, neuron, head] += solution[index] / whole
 
 
-@kernel
-def tally(weights: Array, neighbours: Array, heads: Array, votes: Array) -> None:
-    """Add up each neuron's ``weights`` by class, into ``votes`` ``[batch, neurons, classes]``."""
-    for sample in range(len(votes)):
-        for neuron in range(votes.shape[1]):
-            for index, row in enumerate(neighbours[sample]):
-                if row != NO_NEIGHBOUR:
-                    votes[sample, neuron, heads[row]] += weights[sample, neuron, index]
-
-
-@kernel
-def mix(
-    votes: Array, regions: Array, targets: Array, lr: float, mixing: Array, logits: Array
-) -> None:
-    """The output neuron: ``logits = mixing[region] @ votes``, then a softmax step per target."""
-    for sample in range(len(votes)):
-        own, weights, row = votes[sample], mixing[regions[sample]], logits[sample]
-        top = -np.inf
-        for head in range(len(row)):
-            logit = 0.0
-            for neuron in range(len(weights)):
-                logit += weights[neuron] * own[neuron, head]
-            row[head] = logit
-            top = max(top, row[head])
-        if len(targets) == 0:
-            continue
-        for neuron in range(len(weights)):
-            whole, expected = 0.0, 0.0
-            for head in range(len(row)):
-                odds = math.exp(row[head] - top)
-                whole += odds
-                expected += odds * own[neuron, head]
-            step = lr * (own[neuron, targets[sample]] - expected / whole)
-            weights[neuron] = max(weights[neuron] + step, 0.0)
-
-
-@kernel
-def merge_rows(sources: Array, targets: Array, masses: Array, rows: Array) -> None:
-    """In order, move each target row to the mean of it and its source; add up their ``masses``."""
-    for pair in range(len(sources)):
-        source, target = rows[sources[pair]], rows[targets[pair]]
-        masses[targets[pair]] += masses[sources[pair]]
-        share = np.float32(masses[sources[pair]] / masses[targets[pair]])
-        for i in range(len(target)):
-            target[i] += share * (source[i] - target[i])
+def fitting_space(width: int, n_damped: int) -> tuple[Array, ...]:
+    """The scratch that one thread needs for `fit_regions`. At most 80 axes may be damped."""
+    k, rows = MOST_NEIGHBOURS, MOST_NEIGHBOURS + SPARE
+    along = np.zeros((rows, (n_damped + 9) // 8 * 8), np.float32)
+    squares, vectors = np.empty((2, rows, rows), np.float32), np.zeros((3, k), np.float32)
+    return aligned((rows, width)), along, squares, aligned((2, k, k)), vectors

@@ -7,10 +7,10 @@ from numba import jit
 
 from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._kernels.launch import inline, kernel
+from avalanche_gln.models._kernels.packed import row_at
 from avalanche_gln.models._kernels.simd import (
     LANES,
     add,
-    floats_at,
     if_less,
     load,
     multiply_add,
@@ -112,7 +112,7 @@ def exact_squared_distance(a: Array, b: Array, scales: Array) -> float:
 def paged_row(pages: Array, page_bits: int, width: int, slot: int) -> Array:
     """Row ``slot`` of a store whose pages of ``2 ** page_bits`` rows start at ``pages``."""
     offset = (slot & ((1 << page_bits) - 1)) * width * 4
-    return floats_at(pages[slot >> page_bits] + offset, width)
+    return row_at(pages[slot >> page_bits] + offset, width, np.float32)
 
 
 @kernel

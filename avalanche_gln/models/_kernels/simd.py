@@ -189,18 +189,3 @@ def multiply_add_pairs(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.add(builder.add(even, odd), args[2])
 
     return a(a, b, c), emit
-
-
-@intrinsic
-def floats_at(_: Any, address: Any, length: Any) -> Any:
-    """The float32 row at an address. Its owner must keep the memory alive."""
-    row_type = types.float32[::1]
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        row, size = context.make_array(row_type)(context, builder), args[1].type(4)
-        data = builder.inttoptr(args[0], row.data.type)
-        layout = {"shape": [args[1]], "strides": [size], "itemsize": size}
-        context.populate_array(row, data=data, meminfo=None, **layout)
-        return row._getvalue()
-
-    return row_type(types.int64, types.intp), emit

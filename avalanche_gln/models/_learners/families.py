@@ -11,7 +11,7 @@ from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._gating.halfspace import HalfspaceGating
 from avalanche_gln.models._gating.prototype import PrototypeGating
 from avalanche_gln.models._gating.router import Layout
-from avalanche_gln.models._learners.adaptive import AdaptiveLearner
+from avalanche_gln.models._learners.adaptive.learner import AdaptiveLearner
 from avalanche_gln.models._learners.base import Learner, Training
 from avalanche_gln.models._learners.growing import GrowingLearner
 from avalanche_gln.models._learners.one_against_all import OneAgainstAll
@@ -50,7 +50,7 @@ FAMILIES = {
         AdaptiveGating,
         "use narrower inputs or fewer classes",
         AdaptiveLearner,
-        layers=(3, 1),
+        layers=(1, 1),
         lr=0.05,
         standardize="none",
         budget=2**30,

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from avalanche_gln._common.files import archive_is_whole, atomic_write
 
-FORMAT, VERSION = "avalanche-gln network", 1
+FORMAT, VERSION = "avalanche-gln network", 2
 
 
 def write(
@@ -48,7 +48,7 @@ def read(
 
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ValueError(f"{foreign}. A state_dict or a framework's checkpoint has its own loader.")
-    if content.get("version") != VERSION:
+    if content.get("version") not in range(1, VERSION + 1):
         raise ValueError(
             f"{path} has format version {content.get('version')}, from a newer release: this one "
             f"reads up to version {VERSION}. Upgrade avalanche-gln."

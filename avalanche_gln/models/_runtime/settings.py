@@ -49,9 +49,9 @@ class Settings:
         return {
             "gating": self.kind,
             "prototypes from data": self.gating._examples() is not None,
-            "layers": list(self.layers),
             "standardize": self.standardize,
-        }
+            # The adaptive learner checks its own, since release 0.1 had another default.
+        } | ({} if self.family.shared else {"layers": list(self.layers)})
 
     def to_config(self) -> dict[str, Any]:
         """Numbers, strings, lists, dictionaries and tensors only."""

@@ -47,11 +47,6 @@ class Pool:
         else:
             self.search.append(rows)
 
-    def remove(self, indices: Array) -> None:
-        """Remove some prototypes, as `Table.remove` does. The caller tells the search."""
-        self._rows.remove(indices)
-        self._ids.remove(indices)
-
     def keep(self, indices: Array) -> None:
         """Drop all prototypes but these."""
         self._rows.replace(self.rows[indices])

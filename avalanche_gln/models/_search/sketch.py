@@ -39,23 +39,12 @@ class Sketch:
 
     def append(self, rows: Array) -> None:
         """Add padded ``rows`` ``[rows, width]``."""
-        start = len(self)
-        self.codes.append(len(rows))
-        self.terms.append(len(rows))
-        self.assign(slice(start, None), rows)
-
-    def remove(self, rows: Array) -> None:
-        """Remove ``rows``, as `Table.remove` does."""
-        self.codes.remove(rows)
-        self.terms.remove(rows)
-
-    def assign(self, where: slice | Array, rows: Array) -> None:
-        """Replace the rows ``where``."""
         codes, facts = _quantized(rows, self.origin)
         scales, lengths, lost = facts.T
-        self.codes.values[where] = codes
-        self.terms.values[where, 0] = lengths**2 if self.distances else 0
-        self.terms.values[where, 1] = -2 * scales if self.distances else scales
+        self.codes.append(len(rows))[:] = codes
+        terms = self.terms.append(len(rows))
+        terms[:, 0] = lengths**2 if self.distances else 0
+        terms[:, 1] = -2 * scales if self.distances else scales
         self.longest = max(self.longest, lengths.max(initial=0))
         self.coarsest = max(self.coarsest, lost.max(initial=0))
 

@@ -14,7 +14,7 @@ def build(context: Context, **params: Any) -> Any:
 
 METHOD = Record(
     build,
-    defaults=gated.DEFAULTS | {"max_memory": "1GiB"},
+    defaults=gated.DEFAULTS | {"max_memory": "1GiB", "half_life": None},
     search={"lr": steps(0.0001, 0.3, 12)},
     keeps_samples=True,
     sees_future=gated.sees_future,

@@ -1,0 +1,1 @@
+"""This project's own gated network. ``docs/adaptive.md`` explains it."""
