@@ -53,7 +53,8 @@ class AdaptiveLearner(Learner):
             )
         width = -(-self._columns[-1].stop // LANES) * LANES
 
-        room = self._budget // (80 * width * len(self._columns))
+        # Coarse samples lack their weaker directions, so a small budget measures only a few.
+        room = self._budget // (256 * width * len(self._columns))
         ranks = [min(design.directions, own.stop - own.start, room) for own in self._columns]
         metrics = [Metric.blank(design, width, rank) for rank in ranks]
         self._store = Store(design, self._budget, self._columns[-1].stop, metrics)
