@@ -38,6 +38,11 @@ FORMS = {
     "quoted decimal commas": lambda f: csv(f, decimal=","),
     "tabs": lambda f: csv(f, sep="\t"),
     "byte-order mark": lambda f: "\ufeff" + csv(f),
+    "byte-order mark before the label": lambda f: "\ufeff" + csv(f[["kind", *f.columns[:-1]]]),
+    "byte-order mark before row numbers": lambda f: "\ufeff" + csv(f, index=True, sep=";"),
+    "byte-order mark before a quote": lambda f: (
+        "\ufeff" + csv(f[["kind", *f.columns[:-1]]], quoting=1)
+    ),
     "CRLF": lambda f: csv(f).replace("\n", "\r\n"),
     "empty rows": lambda f: csv(f[:9]) + "\n,,,\n" + csv(f[9:], header=False) + ",,,\n\n",
     "title": lambda f: "Our animals,,,\n,,,\n" + csv(f),

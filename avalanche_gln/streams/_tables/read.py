@@ -1,5 +1,6 @@
 """Reading a table, and finding its columns by name."""
 
+import codecs
 import csv
 import os
 from collections.abc import Iterable
@@ -104,12 +105,14 @@ def _read_text(path: Path, form: Format) -> pd.DataFrame:
         raise ValueError(f"{path} is empty.")
     separator = form.separator or ("\t" if ".tsv" in path.name.lower() else None)
     try:
+        # While it looks for the separator, pandas leaves a byte-order mark in the first name.
+        encoding = "utf-8-sig" if codecs.lookup(form.encoding).name == "utf-8" else form.encoding
         return pd.read_csv(
             path,
             sep=separator,
             # The faster engine accepts a stray quote, and then swallows rows without a word.
             engine="python",
-            encoding=form.encoding,
+            encoding=encoding,
             skiprows=form.skip_rows,
             # Given a header, pandas renames its duplicates and makes surplus cells an index.
             header=None,
