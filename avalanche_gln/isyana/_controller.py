@@ -1,6 +1,7 @@
 """The controller that a training loop drives to give each hidden neuron its own rate."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -69,6 +70,12 @@ class RateController:
         self._widths: dict[str, int] = {}
         self._scaler = StepScaler()
         self._pass: Recording | None = None
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """``rule``, ``a``, ``b``, ``c`` and ``similarity``, with the rule's defaults filled in."""
+        values = asdict(self._memory.rule)
+        return {"rule": values.pop("name"), **values}
 
     @property
     def factors(self) -> dict[str, Tensor]:

@@ -221,3 +221,9 @@ def test_a_bad_batch_changes_nothing(spoil, message):
     assert_identical(controller.state_dict(), before)
     with pytest.raises(RuntimeError, match="Call watch"):
         controller.observe(x, y)
+
+
+def test_the_config_has_the_rules_defaults_and_builds_the_same_controller():
+    config = RateController("protective", a=2).config
+    assert config == {"rule": "protective", "a": 2, "b": 0.5, "c": -0.1, "similarity": False}
+    assert RateController(**config).config == config

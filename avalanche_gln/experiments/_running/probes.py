@@ -2,7 +2,6 @@
 
 import base64
 import time
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ def chosen_values(strategy: Any, params: dict[str, Any]) -> dict[str, Any]:
     known = dict(strategy.model.config) if isinstance(strategy.model, OnlineClassifier) else {}
     for plugin in strategy.plugins:
         if isinstance(plugin, ISYANAPlugin):
-            known |= asdict(plugin.controller._memory.rule)
+            known |= plugin.controller.config
     left = [name for name, value in params.items() if value is None]
     found = {name: known.get(name) for name in left}
     return plain(
