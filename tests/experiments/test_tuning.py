@@ -46,3 +46,10 @@ def test_tuning_sees_no_test_data():
     )
     assert honest.trials == flipped.trials
     assert honest.mean("acc") == pytest.approx(1 - flipped.mean("acc"))
+
+
+def test_a_search_of_the_users_leaves_given_values_alone():
+    tune = {"slda": {"shrinkage": [0.01, 0.02]}}
+    free, pinned = compare(["slda", "slda(shrinkage=0.5)"], own.blobs, tune=tune).methods
+    assert sorted(trial["params"]["shrinkage"] for trial in free.trials) == [0.01, 0.02]
+    assert (pinned.params, pinned.trials, pinned.settings) == ({"shrinkage": 0.5}, [], "custom")

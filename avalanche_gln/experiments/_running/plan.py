@@ -26,7 +26,7 @@ class Row:
     Attributes:
         source: its built-in name, or the user's function or its name.
         code: a digest of the user's function.
-        search: its own search space, less the hyperparameters that the user gave.
+        search: its own search space.
     """
 
     result: MethodResult
@@ -59,7 +59,7 @@ def describe(method: Method, benchmark: str, context: Context) -> Row:
             if not isinstance(value, bool | None):
                 raise ConfigurationError(f"{name}.{trait} must be True or False, not {value!r}.")
     result = MethodResult(method.label, name, params, settings, **traits, runs=[])
-    return Row(result, source, code, {k: v for k, v in search.items() if k not in method.params})
+    return Row(result, source, code, search)
 
 
 def try_out(label: str, job: Job, context: Context, remote: bool) -> None:

@@ -39,7 +39,7 @@ class Tuning:
         self._given: list[Row] = []
         for method, row in zip(methods, self._rows, strict=True):
             given = spaces.get(method.label, spaces.get(row.result.name))
-            settings = _settings(row, given, trials)
+            settings = _settings(row, given, method.params, trials)
             rows = [describe(_changed(method, values)) for values in settings]
             self._candidates.append(list(zip(settings, rows, strict=True)))
             self._given += [] if given is None else rows
@@ -67,7 +67,9 @@ class Tuning:
         return winners
 
 
-def _settings(row: Row, given: Space | None, trials: int) -> list[dict[str, Any]]:
+def _settings(
+    row: Row, given: Space | None, fixed: Mapping[str, Any], trials: int
+) -> list[dict[str, Any]]:
     """Points of the grid, drawn without repeats. A method's own search starts from its defaults."""
     space = row.search if given is None else given
     grid = plain(dict(space)) if isinstance(space, Mapping) else None
@@ -76,6 +78,8 @@ def _settings(row: Row, given: Space | None, trials: int) -> list[dict[str, Any]
             f"The search space of {row.result.label} must list the values to try for each "
             f"hyperparameter, as in {{'lr': [0.01, 0.1]}}, not {space!r}."
         )
+    # A row called "ewc(lr=0.1)" must not end up with another rate.
+    grid = {name: values for name, values in grid.items() if name not in fixed}
     if not grid:
         return []
     count = min(trials, math.prod(map(len, grid.values())))
