@@ -5,7 +5,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from avalanche_gln.experiments import Comparison, MethodResult, Run, compare
+from avalanche_gln.experiments import (
+    Comparison,
+    MethodResult,
+    Run,
+    compare,
+    plot_accuracy_against_memory,
+)
 from avalanche_gln.experiments._reporting import statistics
 from avalanche_gln.streams import from_tensors, read_tensors, split_digits
 
@@ -74,3 +80,20 @@ def test_always_guessing_the_commonest_class_is_chance():
     result = compare("naive(epochs=9)", from_tensors(pairs, pairs), seeds=[0], progress=False)
     assert result.methods[0].mean("acc") == result.configuration["chance"] == 0.9
     assert "near chance" in result.methods[0].flags
+
+
+@pytest.mark.parametrize("n", [8, 36, 1000])
+def test_a_perfect_score_is_not_certain(n):
+    low, _ = stats.binomtest(n, n).proportion_ci(method="wilson")
+    assert statistics.interval(row(*[np.ones(n, bool)] * 3)) == pytest.approx(1 - low)
+
+
+@pytest.mark.parametrize(("chance", "drawn"), [(0.01, False), (0.75, True)])
+def test_close_rows_are_told_apart_in_a_plot(chance, drawn):
+    rows = [row(right(0, 850), label="small"), row(right(0, 950), label="large")]
+    for one, mebibytes in zip(rows, (87, 146), strict=True):
+        one.runs[0].sizes["bytes"] = [mebibytes * 2**20]
+    (ax,) = plot_accuracy_against_memory(Comparison({"chance": chance}, {}, rows)).axes
+    assert ("chance" in ax.get_legend().get_texts()[-1].get_text()) == drawn
+    assert (ax.get_ylim()[0] < 100 * chance) == drawn
+    assert sum(87 <= tick <= 146 for tick in ax.get_xticks()) >= 3

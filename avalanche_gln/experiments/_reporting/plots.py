@@ -124,7 +124,9 @@ def _against(comparison: Results, cost: str, unit: int, name: str, ax: Axes) -> 
         drawn.append((bars.lines[0], _name(method)))
     ax.set(xscale="log", xlabel=name, ylabel="Final accuracy (%)")
     low, high = ax.get_xlim()
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    # A backbone that every row shares can leave less than a decade between them.
+    decades = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
+    ax.xaxis.set_major_locator(MaxNLocator(5) if high < 10 * low else decades)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
     return _finish(ax, drawn, comparison)
@@ -151,7 +153,10 @@ def _styled(comparison: Results) -> list[tuple[MethodResult, dict[str, Any]]]:
 
 
 def _finish(ax: Axes, drawn: list[tuple[Any, str]], comparison: Results) -> Figure:
-    if chance := comparison.configuration.get("chance"):
+    low, high = ax.get_ylim()
+    chance = comparison.configuration.get("chance")
+    # A line far below would squeeze the methods together. The ranking always has it.
+    if chance and low - 100 * chance <= high - low:
         drawn = [*drawn, (ax.axhline(100 * chance, **_CHANCE), "chance at the end")]
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)

@@ -37,7 +37,10 @@ def interval(row: MethodResult) -> float:
     seeds = stats.t.ppf(1 - LEVEL / 2, n - 1) * row.std("acc") / math.sqrt(n)
     # All seeds share the test samples, so more seeds do not shrink this part.
     variance = np.mean([_sampling_variance(run) for run in row.finished])
-    return math.hypot(seeds, stats.norm.ppf(1 - LEVEL / 2) * math.sqrt(variance))
+    z, n_tested = stats.norm.ppf(1 - LEVEL / 2), sum(row.finished[0].n_tested)
+    # The normal interval vanishes at 100 %, however few the samples. Wilson's reaches this far.
+    least = z**2 / (n_tested + z**2) if n_tested else 0.0
+    return math.hypot(seeds, max(z * math.sqrt(variance), least))
 
 
 def _sampling_variance(run: Run) -> float:
