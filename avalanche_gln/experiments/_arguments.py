@@ -2,6 +2,7 @@
 
 import argparse
 import textwrap
+from pathlib import Path
 from typing import Any
 
 from avalanche_gln import __version__
@@ -155,6 +156,11 @@ def for_compare(parsed: dict[str, Any]) -> dict[str, Any]:
             raise ConfigurationError(f"{flags[next(iter(data))]} needs --data.")
         if "benchmark" in arguments:
             raise ConfigurationError("Give --data or --benchmark, not both.")
+        if "test" in data and _place(data["test"]) == _place(data["path"]):
+            raise ConfigurationError(
+                f"{data['path']} is both the training and the test data. Leave out --test-data, "
+                "and a share is held out."
+            )
         arguments["benchmark"] = as_call("data", data)
     for name in ("trials", "search"):
         if name in arguments and "tune" not in arguments:
@@ -162,3 +168,7 @@ def for_compare(parsed: dict[str, Any]) -> dict[str, Any]:
     if "search" in arguments:
         arguments["tune"] = dict(map(parse_call, arguments.pop("search")))
     return arguments
+
+
+def _place(path: str) -> Path:
+    return Path(path).expanduser().resolve()

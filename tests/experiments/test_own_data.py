@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from itertools import chain
 
+import numba
 import pandas as pd
 import pytest
 import torch
@@ -17,6 +18,8 @@ from avalanche_gln.experiments._catalog.registry import (
     default_methods,
     method_names,
 )
+from avalanche_gln.experiments._reporting.tables import title
+from avalanche_gln.experiments._running import job, plan
 from avalanche_gln.streams import from_table, read_tensors, split_digits
 from tests.experiments import own
 
@@ -84,6 +87,39 @@ def test_a_backbone_runs_once_and_counts_for_every_method():
     plain = compare(methods, own.blobs(n_experiences=2))
     assert result.methods[0].mean("bytes") - plain.methods[0].mean("bytes") == 4 * 65 * 8
     assert result.methods[1].mean("bytes") > 4 * 65 * 8
+
+
+def test_a_method_is_rehearsed_once_for_all_orders(monkeypatch):
+    rehearsed, miniature = [], job.miniature
+    monkeypatch.setattr(job, "_rehearsed", set())
+    monkeypatch.setattr(job, "miniature", lambda one: rehearsed.append(one) or miniature(one))
+    result = compare("ncm", partial(from_table, WINE), seeds=[0, 1, 2])
+    assert len(set(map(str, result.configuration["classes"].values()))) > 1
+    assert (len(rehearsed), result.failures) == (1, [])
+
+
+def test_compiling_is_announced_only_when_it_happens(monkeypatch, capsys):
+    def try_out(label, *_):
+        if label == "slow":
+            numba.njit(lambda: 1)()
+
+    monkeypatch.setattr(plan, "try_out", try_out)
+    compare(["ncm(label=slow)", "ncm(label=quick)"], own.blobs, seeds=[0], progress=True)
+    shown = capsys.readouterr().err
+    assert "Trying slow (the first use compiles" in shown
+    assert "Trying quick" in shown
+    assert "Trying quick (" not in shown
+
+
+def test_the_training_file_is_refused_as_test_data(tmp_path, capsys):
+    WINE.to_csv("wine.csv", index=False)
+    assert main(["compare", "--data", "wine.csv", "--test-data", str(tmp_path / "wine.csv")]) == 2
+    assert "both the training and the test data" in capsys.readouterr().err
+
+
+def test_one_experience_is_singular_in_the_title():
+    result = compare("ncm", partial(from_table, WINE, n_experiences=1), seeds=[0])
+    assert "1 experience in" in title(result)
 
 
 def test_the_values_that_a_method_chose_are_recorded():

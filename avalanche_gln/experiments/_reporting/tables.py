@@ -29,9 +29,10 @@ LEGEND = (
     "ACC: final accuracy in %, ± its 95 % confidence interval, for the noise of seeds and of test "
     "samples. To best: the gap to the best row that does not see the future; ≈ means within noise "
     "by a paired test, and ? too few seeds to tell. A: mean accuracy along the way. BWT, FWT: "
-    "backward and forward transfer in points. Time: training only. Predict: per sample. Samples: "
-    "keeps raw samples. Task ids: uses them. Future: sees future tasks. Settings: tuned on "
-    "validation data (in so many trials), the thesis's, untuned here, or custom."
+    "backward and forward transfer in points. Time: training only. Predict: per sample, with "
+    "any solve that was put off until then. Samples: keeps raw samples. Task ids: uses them. "
+    "Future: sees future tasks. Settings: tuned on validation data (in so many trials), the "
+    "thesis's, untuned here, or custom."
 )
 
 
@@ -55,9 +56,10 @@ def title(comparison: Results) -> str:
     backbone = f" on {config['features']}" if config.get("features") else ""
     orders = " in shuffled orders" if config.get("orders") == "shuffled" else ""
     data = "validation data" if config["validation"] else "test data"
+    count = config["n_experiences"]
     return (
         f"{config['benchmark']}{backbone}, {config['scenario']}-incremental, "
-        f"{config['n_experiences']} experiences{orders}, scored on {data}"
+        f"{count} experience{'s' * (count != 1)}{orders}, scored on {data}"
     )
 
 

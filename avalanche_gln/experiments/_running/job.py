@@ -29,7 +29,7 @@ from avalanche_gln.strategies import AccuracyMatrixPlugin
 
 _LIBRARIES = ("avalanche-lib", "torch", "torchvision", "torchmetrics", "numpy", "numba")
 _SIZES = {"regions": "n_regions", "prototypes": "n_prototypes"}
-_rehearsed: set[str] = set()
+_rehearsed: set[tuple[Any, ...]] = set()
 _built: dict[str, Context] = {}
 
 
@@ -89,7 +89,8 @@ def rehearse(job: Job, context: Context) -> None:
 
     That shows whether it can work, and keeps compiling and lazy imports out of its timing.
     """
-    key = replace(job, seed=0).key
+    # Another order of the same classes has another digest, but nothing new to compile.
+    key = replace(job, seed=0, data="").key, context.input_shape, context.n_classes
     if job.built_in and key not in _rehearsed:
         # Recorded and dropped, because Avalanche overrides filters for its deprecations.
         with isolated(0, job.threads), warnings.catch_warnings(record=True, action="ignore"):

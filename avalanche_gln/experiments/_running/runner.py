@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
+from numba.core import event
 from tqdm.auto import tqdm
 
 from avalanche_gln.experiments._context import Context
@@ -57,10 +58,11 @@ class Runner:
         pending = {task.row.result.label: task for task in tasks if not self.kept(task)}
         with tqdm(bar_format="{desc}", leave=False, disable=not (self.progress and pending)) as bar:
             for label, task in pending.items():
-                bar.set_description_str(f"Trying {label} (the first use compiles its kernels)")
-                plan.try_out(
-                    label, self._job(task), task.stream.context, self.scheduler is not None
-                )
+                bar.set_description_str(f"Trying {label}")
+                with event.install_listener("numba:compile", _CompileNotice(bar, label)):
+                    plan.try_out(
+                        label, self._job(task), task.stream.context, self.scheduler is not None
+                    )
 
     def run(self, tasks: Sequence[Task], title: str) -> list[Run]:
         """Each task's run, in their order."""
@@ -109,3 +111,16 @@ class Runner:
             with tqdm(desc=title, total=context.n_experiences, unit="experience", **style) as bar:
                 run = job.execute(self._job(task), context, bar.update)
             yield run
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait when Numba does not find a kernel in its cache."""
+
+    def __init__(self, bar: Any, label: str) -> None:
+        self._bar, self._text = bar, f"Trying {label} (the first use compiles its kernels)"
+
+    def on_start(self, _: Any) -> None:
+        self._bar.set_description_str(self._text)
+
+    def on_end(self, _: Any) -> None:
+        pass
