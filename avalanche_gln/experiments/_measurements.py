@@ -35,7 +35,7 @@ class Run(_Growing):
         predict_seconds: the time per sample of the forward passes in the last evaluation.
         n_tested: ``[T]``, the number of test samples in each experience.
         hits: which of those it got right in the end, as bits in base 64.
-        used: the values that the method chose for hyperparameters that were None.
+        used: the values that the method chose for hyperparameters that were None or "auto".
     """
 
     seed: int

@@ -218,6 +218,11 @@ class GatedLinearNetwork(EngineModule):
         """The hyperparameters as plain data, for `from_config`."""
         return self._settings.to_config()
 
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The ``threshold`` in force, if it is automatic."""
+        return self._engine.learner.chosen if self._engine else {}
+
     @classmethod
     def from_config(
         cls,

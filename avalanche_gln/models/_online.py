@@ -78,6 +78,11 @@ class OnlineClassifier(nn.Module, ABC):
     def config(self) -> dict[str, Any]:
         """The hyperparameters as plain data, and the class's name under ``"model"``."""
 
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """What the model has made so far of hyperparameters that were left to the data."""
+        return {}
+
     @classmethod
     def from_config(cls, config: Mapping[str, Any], features: nn.Module | None = None) -> Self:
         """An untrained model. Code is not in a `config`, so pass any ``features`` again."""

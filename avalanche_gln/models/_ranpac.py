@@ -48,10 +48,16 @@ class RanPACClassifier(SharedScatterClassifier):
         super().__init__(whole_number("n_features", n_features, 1), seed, features)
         self.ridge = None if ridge is None else real_number("ridge", ridge)
         self.register_buffer("projection", torch.zeros(0, dtype=torch.float32))
+        self._chosen: dict[str, float] = {}
 
     def embed(self, x: Tensor) -> Tensor:
         """The ``[batch, n_features]`` features of flat float32 rows, once there was a ``learn``."""
         return (x @ self.projection).relu_()
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        """The ``ridge`` of the latest solve, if it was chosen."""
+        return dict(self._chosen)
 
     @property
     def _input_width(self) -> int:
@@ -72,7 +78,9 @@ class RanPACClassifier(SharedScatterClassifier):
     def _add_ridge(self, scatter: Tensor) -> None:
         total = scatter.diagonal().sum() + self.counts.double() @ self.means.square().sum(1)
         length = float(total) / self.n_samples_seen or 1.0
-        scatter.diagonal().add_(length * (self.ridge or self._cross_validate(scatter)))
+        if self.ridge is None:
+            self._chosen = {"ridge": self._cross_validate(scatter)}
+        scatter.diagonal().add_(length * (self.ridge or self._chosen["ridge"]))
 
     def _cross_validate(self, scatter: Tensor) -> float:
         """The ridge with the least estimated held-out error, on the first features alone."""

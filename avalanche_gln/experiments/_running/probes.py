@@ -58,11 +58,12 @@ class Predictions(SupervisedPlugin):
 
 def chosen_values(strategy: Any, params: dict[str, Any]) -> dict[str, Any]:
     """What a trained strategy made of the hyperparameters that were left to it."""
-    known = dict(strategy.model.config) if isinstance(strategy.model, OnlineClassifier) else {}
+    model = strategy.model
+    known = model.config | model.chosen if isinstance(model, OnlineClassifier) else {}
     for plugin in strategy.plugins:
         if isinstance(plugin, ISYANAPlugin):
             known |= plugin.controller.config
-    left = [name for name, value in params.items() if value is None]
+    left = [name for name, value in params.items() if value in (None, "auto")]
     found = {name: known.get(name) for name in left}
     return plain(
         {k: v for k, v in found.items() if isinstance(v, int | float | str | list | tuple)}

@@ -31,6 +31,11 @@ class GrowingRouter(Router):
         self._fixed, self._mean = threshold, MeanDistance(self.pool.rows.copy())
 
     @property
+    def is_automatic(self) -> bool:
+        """Whether the threshold comes from the data."""
+        return self._fixed is None
+
+    @property
     def threshold(self) -> float:
         """The threshold in force."""
         return self._fixed or self._mean.value

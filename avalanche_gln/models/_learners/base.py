@@ -63,6 +63,11 @@ class Learner(ABC):
         """Remove the regions that learned from at most ``max_count`` samples; say how many."""
         raise NotImplementedError
 
+    @property
+    def chosen(self) -> dict[str, float]:
+        """The values of the settings that were left to the data."""
+        return {}
+
     def warning(self, n_samples: int) -> str | None:
         """A warning for the user, if the first ``n_samples`` show a setting to be far off."""
         return None

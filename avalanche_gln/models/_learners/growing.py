@@ -27,6 +27,10 @@ class GrowingLearner(OneAgainstAll):
             self.regions.keep(keep, self.router.capacity)
         return before - self.n_regions
 
+    @property
+    def chosen(self) -> dict[str, float]:
+        return {"threshold": self.router.threshold} if self.router.is_automatic else {}
+
     def warning(self, n_samples: int) -> str | None:
         if len(self.router.pool) == 0 or self.router.pool.ids[0] != 0:
             return None
