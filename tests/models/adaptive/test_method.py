@@ -115,6 +115,16 @@ def test_a_feature_that_wakes_up_late_and_large_is_used():
     assert accuracy(x[:800], y[:800], (x[800:], y[800:])).all()
 
 
+def test_a_huge_feature_that_hardly_varies_drowns_no_other():
+    x, y = (part.numpy() for part in blobs(400))
+    milliseconds = 9e11 + np.random.default_rng(0).uniform(0, 3e5, (400, 1))
+    plain, stamped = (
+        accuracy(rows[:300], y[:300], (rows[300:], y[300:])).mean()
+        for rows in (x, np.hstack([x, milliseconds]))
+    )
+    assert stamped > plain - 0.03
+
+
 @pytest.mark.parametrize("budget", ["1GiB", "64KiB"])
 def test_five_half_lives_after_a_swap_it_is_as_good_as_new(budget):
     x, y = load_digits(return_X_y=True)

@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork, MemoryLimitError
+from avalanche_gln.models._learners.adaptive.codes import Bytes
 from avalanche_gln.models._learners.adaptive.store import decode
 from tests.models.adaptive.reference import kriging, network_with
 from tests.models.cases import assert_same_state, blobs, learn_in_batches
@@ -144,6 +146,35 @@ def test_a_smaller_budget_coarsens_and_a_larger_one_loses_nothing(tmp_path):
     assert_same_state(network, smaller)
     network.max_memory = "1GiB"
     assert (network(X).argmax(dim=1).numpy() == Y).mean() > 0.99
+
+
+def test_a_larger_budget_changes_no_answer_and_is_then_used():
+    network = GatedLinearNetwork(AdaptiveGating(), max_memory="48KiB")
+    network.learn(X[::6], Y[::6])
+    before = network(QUERIES)
+    network.max_memory = "1GiB"
+    assert torch.equal(network(QUERIES), before)
+    assert len(network.state_dict()["metric.0.basis"]) < 64
+    reloaded = GatedLinearNetwork(AdaptiveGating())
+    reloaded.load_state_dict(network.state_dict())
+    assert torch.equal(reloaded.learn(X[1::20], Y[1::20]), network.learn(X[1::20], Y[1::20]))
+    assert len(network.state_dict()["metric.0.basis"]) == 64
+
+
+def test_a_failure_halfway_frees_nothing_that_the_kernels_read(monkeypatch):
+    network = GatedLinearNetwork(AdaptiveGating())
+    network.learn(X[::6], Y[::6])
+    store = network._engine.learner._store
+    addressed = [weakref.ref(array) for array in store.pages[0].arrays().values()]
+
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(Bytes, "norms", fail)
+    with pytest.raises(MemoryError):
+        network.learn(X[1::6], Y[1::6])
+    assert all(array() is not None for array in addressed)
+    assert (network(X[::6]).argmax(dim=1).numpy() == Y[::6]).mean() > 0.95
 
 
 def test_a_budget_too_small_for_one_sample_says_so():

@@ -67,26 +67,25 @@ class Block:
         codes = self.bytes and self.bytes.select(index), self.digits and self.digits.select(index)
         return Block(self.heads[index], self.ids[index], *codes)
 
-    def _arrays(self) -> State:
+    def arrays(self) -> State:
+        """All that it holds, by the names in the directory."""
         arrays = {"heads": self.heads, "ids": self.ids} | self._derived
         return arrays | _parts(self.bytes) | _parts(self.digits)
 
     @property
     def nbytes(self) -> int:
         """The memory held, with the block's entry in the directory."""
-        return ENTRY.itemsize + sum(array.nbytes for array in self._arrays().values())
+        return ENTRY.itemsize + sum(array.nbytes for array in self.arrays().values())
 
     @property
     def overhead(self) -> int:
         """The part of `nbytes` that does not shrink with the number of samples."""
         shared = ("bounds", "centre", "step", "origin", "unit", "axes", "gains", "worth")
-        return ENTRY.itemsize + sum(
-            a.nbytes for name, a in self._arrays().items() if name in shared
-        )
+        return ENTRY.itemsize + sum(a.nbytes for name, a in self.arrays().items() if name in shared)
 
     def entry(self) -> tuple[int, ...]:
         """The block's entry in the directory, valid for as long as its arrays live."""
-        fields = {name: array.ctypes.data for name, array in self._arrays().items()}
+        fields = {name: array.ctypes.data for name, array in self.arrays().items()}
         fields |= {"size": len(self), "stride": tiled(len(self))}
         if self.digits is not None:
             fields |= {"n_high": len(self.digits.high), "n_low": len(self.digits.low)}

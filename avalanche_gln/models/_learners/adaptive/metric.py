@@ -1,7 +1,7 @@
 """The learned distance: features divided by their ranges, and variance within classes damped."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -56,12 +56,15 @@ class Metric:
     """It ignores the features whose ``scale`` is 0.
 
     Attributes:
+        rank: The directions that the budget has room for. A metric that was measured in a smaller
+            budget has fewer.
         basis, variances: The leading directions of variance within classes, after scaling.
         totals: That variance over all directions, their number, and the samples it rests on.
         mildness: The one of `Design.mildness` that gates and local neurons use.
     """
 
     design: Design
+    rank: int
     centre: Array
     scale: Array
     basis: Array
@@ -72,9 +75,8 @@ class Metric:
     def __post_init__(self) -> None:
         # The fewer samples there are for each direction, the less their variances mean.
         doubt = self.totals[1] / self.totals[2]
-        self.mild = self._damping(
-            self.design.damped * (self.mildness < math.inf), min(self.mildness, 1e9) + doubt
-        )[0]
+        n_damped = self.design.damped if self.mildness < math.inf else 0
+        self.mild, _ = self._damping(n_damped, min(self.mildness, 1e9) + doubt)
         self.full, self.left = self._damping(len(self.basis), self.design.shrinkage + doubt**2 / 8)
 
     @classmethod
@@ -83,7 +85,7 @@ class Metric:
         centre, scale, basis, variances = (
             np.zeros(shape, np.float32) for shape in (width, width, (rank, width), rank)
         )
-        return cls(design, centre, scale, basis, variances, np.ones(3))
+        return cls(design, rank, centre, scale, basis, variances, np.ones(3))
 
     def measured(self, columns: slice, extremes: Array, rows: Array, heads: Array) -> "Metric":
         """A new metric over ``columns``, from their ``extremes`` and labelled ``rows``."""
@@ -92,36 +94,35 @@ class Metric:
         varies = ranges > np.maximum(5e-7 * np.maximum(abs(low), abs(high)), 1e-25)
         # A feature that has been constant may yet set a new class apart.
         typical = np.median(ranges[varies]) if varies.any() else max(abs(high).max(), 1e-25)
+        # One that is huge may differ by more than that through rounding alone.
+        units = np.where(varies, ranges, np.maximum(ranges, typical))
         centre, scale = np.zeros_like(self.centre), np.zeros_like(self.scale)
         centre[columns] = (low + high) / 2
-        scale[columns] = 1 / np.where(varies & self.design.ranges, ranges, typical)
+        scale[columns] = 1 / np.where(self.design.ranges, units, typical)
 
         order = heads.argsort(kind="stable")
         scaled = (rows[order, columns] - centre[columns]) * scale[columns]
         ends, residuals = np.flatnonzero(np.diff(heads[order])) + 1, scaled.copy()
         for members in np.split(residuals, ends):
             members -= members.mean(axis=0)
-        freedom, basis = max(len(rows) - len(ends) - 1, 1), np.zeros_like(self.basis)
-        basis[:, columns], squares = principal_axes(residuals, len(basis))
+        freedom = max(len(rows) - len(ends) - 1, 1)
+        basis = np.zeros((self.rank, len(centre)), np.float32)
+        basis[:, columns], squares = principal_axes(residuals, self.rank)
         variance = float(np.einsum("ij,ij->i", residuals, residuals).sum()) / freedom
         totals = np.array([max(variance, 1e-8), max(varies.sum(), 1), freedom], np.float64)
-        metric = Metric(self.design, centre, scale, basis, squares / np.float32(freedom), totals)
-        candidates = [replace(metric, mildness=mildness) for mildness in self.design.mildness]
+        parts = (centre, scale, basis, squares / np.float32(freedom), totals)
+        candidates = [Metric(self.design, self.rank, *parts, m) for m in self.design.mildness]
         scores = _retrieval(scaled, heads[order], basis[: self.design.damped, columns], candidates)
         return candidates[int(np.argmax(np.array(scores) >= max(scores) - self.design.margin))]
 
     def _damping(self, count: int, added: float) -> tuple[Array, float]:
         """The share to take off each leading direction, so that all have the variance returned."""
         leading, (total, dimensions, _) = self.variances[:count].astype(np.float64), self.totals
-        rest = (
-            max(total - leading.sum(), 0) / (dimensions - len(leading))
-            if dimensions > len(leading)
-            else 0
-        )
+        n_others = dimensions - len(leading)
+        rest = max(total - leading.sum(), 0) / n_others if n_others > 0 else 0
         floor = added * total / dimensions
-        return (1 - (rest + floor) / (np.maximum(leading, rest) + floor)).astype(
-            np.float32
-        ), rest + floor
+        shares = 1 - (rest + floor) / (np.maximum(leading, rest) + floor)
+        return shares.astype(np.float32), rest + floor
 
     def lift(self, rows: Array, *, projections: bool = False) -> Lifted:
         """Prepare raw ``rows``. Only the global neuron needs all the ``projections``."""
@@ -139,8 +140,8 @@ class Metric:
 
     @property
     def nbytes(self) -> int:
-        """The memory held."""
-        return 2 * self.centre.nbytes + self.basis.nbytes + 3 * self.variances.nbytes + 32
+        """The memory held once it has all its directions."""
+        return (2 + self.rank) * self.centre.nbytes + 12 * self.rank + 32
 
     def state(self) -> State:
         """A copy."""
@@ -149,17 +150,16 @@ class Metric:
         return state | {"mildness": np.array(0.0 if self.mildness == math.inf else self.mildness)}
 
     def restored(self, state: State) -> "Metric":
-        """The inverse of `state`, with as many directions as this metric has room for."""
-        rank, width = self.basis.shape
+        """The inverse of `state`, less any directions that this metric has no room for."""
+        rank, width = self.rank, len(self.centre)
         centre, scale = (take(state, n, np.float32, width).copy() for n in ("centre", "scale"))
-        saved = take(state, "basis", np.float32, None, width)
-        basis, variances = np.zeros_like(self.basis), np.zeros_like(self.variances)
-        basis[: len(saved)] = saved[:rank]
-        variances[: len(saved)] = take(state, "variances", np.float32, len(saved))[:rank]
+        basis = take(state, "basis", np.float32, None, width)
+        variances = take(state, "variances", np.float32, len(basis))
         totals = take(state, "totals", np.float64, 3).copy()
         mildness = float(take(state, "mildness", np.float64))
         require(totals.min() > 0 and scale.min() >= 0 and mildness >= 0, "its metric is damaged")
-        return Metric(self.design, centre, scale, basis, variances, totals, mildness or math.inf)
+        parts = (centre, scale, basis[:rank].copy(), variances[:rank].copy(), totals)
+        return Metric(self.design, rank, *parts, mildness or math.inf)
 
 
 def _retrieval(scaled: Array, heads: Array, basis: Array, metrics: list[Metric]) -> list[float]:

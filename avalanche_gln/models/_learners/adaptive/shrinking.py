@@ -19,12 +19,9 @@ def shrink(store: Store, room: int, now: int) -> None:
         _coarsen(store, store.nbytes - room)
         if store.nbytes <= room:
             return
-        sealed = store.sealed
-        if len(sealed) > 1 and store.metrics[0].design.merging * sum(
-            b.overhead for b in sealed
-        ) > sum(b.nbytes for b in sealed):
+        if _merging_pays(store):
             _merge(store)
-        elif sealed:
+        elif store.sealed:
             _thin(store, store.nbytes - room, now)
         else:
             store.sealed, store.pages = [store.joined(store.pages)], []
@@ -64,6 +61,12 @@ def _coarsen(store: Store, excess: int) -> None:
     store.changed()
 
 
+def _merging_pays(store: Store) -> bool:
+    """Whether there are blocks to merge, and their axes take too large a share of them."""
+    overhead, whole = sum(b.overhead for b in store.sealed), sum(b.nbytes for b in store.sealed)
+    return len(store.sealed) > 1 and store.metrics[0].design.merging * overhead > whole
+
+
 def _merge(store: Store) -> None:
     """Let two neighbours share axes. Coding again adds noise, so small and equal ones go first."""
     sizes = np.array([len(block) for block in store.sealed], float)
@@ -85,13 +88,8 @@ def _thin(store: Store, excess: int, now: int) -> None:
     ages = (now - ids.astype(np.int64)) % 2**32
     stays = np.ones(len(order), bool)
     stays[np.lexsort((ages, ranks))[-count:]] = False
-    marks = dict(
-        zip(
-            sealed,
-            np.split(stays, np.cumsum([len(b) for b in sealed[:-1]], dtype=int)),
-            strict=True,
-        )
-    )
+    ends = np.cumsum([len(block) for block in sealed])
+    marks = dict(zip(sealed, np.split(stays, ends[:-1]), strict=True))
     store.keep(lambda block: marks.get(block, np.ones(len(block), bool)))
 
 

@@ -50,10 +50,12 @@ class Store:
     def changed(self) -> None:
         """Bring the directory and the counts up to date with the blocks."""
         entries = [block.entry() for block in self.blocks]
-        self.directory = np.array([*entries, (0,) * len(FIELDS)], ENTRY)
+        directory = np.array([*entries, (0,) * len(FIELDS)], ENTRY)
         arrays = {"raw": self.rows, "heads": self.heads, "ids": self.ids, "norms": self.norms}
         for name, array in arrays.items():
-            self.directory[name][-1] = array.ctypes.data
+            directory[name][-1] = array.ctypes.data
+        # Should a change to the blocks fail halfway, these addresses must still be safe to read.
+        self.directory, self._addressed = directory, [block.arrays() for block in self.blocks]
         self.has_both = any(block.bytes and block.digits for block in self.sealed)
         self.has_all_bytes = all(block.bytes for block in self.sealed)
         self._n_closed = sum(map(len, self.blocks))
