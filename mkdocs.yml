@@ -70,6 +70,7 @@ nav:
       - isyana-results.md
       - adaptive-results.md
       - comparison-results.md
+      - own-data-results.md
       - speed.md
   - API reference: # docs/hooks.py adds a page for each subpackage.
       - api/index.md
