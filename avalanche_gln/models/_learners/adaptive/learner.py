@@ -233,7 +233,7 @@ class AdaptiveLearner(Learner):
     def state(self) -> State:
         if self._released is not None:
             return {name: value.copy() for name, value in self._released.state.items()}
-        state = {
+        state: State = {
             "head_labels": np.array(self.classes, np.int64),
             "due": np.array(self._due, np.int64),
         }
