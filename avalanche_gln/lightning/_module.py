@@ -72,7 +72,12 @@ class GLNModule(LightningModule):
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         """``[batch, classes]`` logits."""
-        return self.network(x) if context is None else self.network(x, context)
+        return self.network(x, *self._side(context))
+
+    def _side(self, context: Tensor | None) -> list[Tensor | None]:
+        """The context as a further argument, which only a gated network is sure to take."""
+        gated = isinstance(self.network, GatedLinearNetwork)
+        return [context] if gated or context is not None else []
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """An optimizer of nothing, whose steps advance ``global_step``."""
@@ -112,8 +117,8 @@ class GLNModule(LightningModule):
         x, y, _, context = unpack(batch)
         skip, self._already_learned = self._already_learned, 0
         self._batch_start = self.network.n_samples_seen - skip
-        y, side = y[skip:], [] if context is None else [context[skip:]]
-        logits = self.network.learn(x[skip:], y, *side)
+        x, y, context = x[skip:], y[skip:], None if context is None else context[skip:]
+        logits = self.network.learn(x, y, *self._side(context))
         if self.prune and ends_experience(self.trainer, batch_idx):
             self.network.prune()
         # Without a step, ModelCheckpoint would write nothing and max_steps would be ignored.
