@@ -17,13 +17,13 @@ def section(prefix: str, state: State) -> State:
     return {name[len(start) :]: value for name, value in state.items() if name.startswith(start)}
 
 
-def by_class(state: State) -> dict[int, State]:
-    """The entries under ``class.<label>``, in order of label."""
-    classes: dict[int, State] = {}
-    for name, value in section("class", state).items():
-        label, _, rest = name.partition(".")
-        classes.setdefault(int(label), {})[rest] = value
-    return dict(sorted(classes.items()))
+def numbered(prefix: str, state: State) -> dict[int, State]:
+    """The entries under ``<prefix>.<number>``, in order of number."""
+    parts: dict[int, State] = {}
+    for name, value in section(prefix, state).items():
+        number, _, rest = name.partition(".")
+        parts.setdefault(int(number), {})[rest] = value
+    return dict(sorted(parts.items()))
 
 
 def take(state: State, name: str, dtype: DTypeLike, *shape: int | None) -> Array:

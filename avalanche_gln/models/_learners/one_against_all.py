@@ -15,7 +15,7 @@ from avalanche_gln.models._backends.base import Pass
 from avalanche_gln.models._backends.regions import Regions
 from avalanche_gln.models._data.arrays import Array, State, aligned
 from avalanche_gln.models._data.batch import Batch
-from avalanche_gln.models._data.state import by_class, nest, require
+from avalanche_gln.models._data.state import nest, numbered, require
 from avalanche_gln.models._gating.base import NeuronGating
 from avalanche_gln.models._gating.router import Layout
 from avalanche_gln.models._kernels import neurons
@@ -94,7 +94,7 @@ class OneAgainstAll(Learner):
         return state
 
     def restore(self, state: State) -> None:
-        classes = by_class(state)
+        classes = numbered("class", state)
         self.classes = list(classes)
         self.router.restore(state, classes)
         tables = self.regions

@@ -9,7 +9,7 @@ from avalanche_gln._common.sizes import format_bytes
 from avalanche_gln.models._backends.choice import choose_backend
 from avalanche_gln.models._data.arrays import Array, State
 from avalanche_gln.models._data.inputs import MOST_CLASSES, as_rows
-from avalanche_gln.models._data.state import by_class, require, take
+from avalanche_gln.models._data.state import numbered, require, take
 from avalanche_gln.models._gating.router import Layout
 from avalanche_gln.models._learners.base import Training
 from avalanche_gln.models._runtime.budget import Allowance, MemoryLimitError
@@ -177,7 +177,7 @@ class Engine:
         require(self.classes[-1] < n_classes, f"it has labels beyond n_classes={n_classes}")
         self._standardizer.restore(state)
         others = tuple(
-            f"class.{label}." for label in by_class(state) if not self._shards.owns(label)
+            f"class.{label}." for label in numbered("class", state) if not self._shards.owns(label)
         )
         self.learner.restore({k: v for k, v in state.items() if not k.startswith(others)})
         own = [label for label in self.classes if self._shards.owns(label)]

@@ -172,13 +172,16 @@ class AdaptiveLearner(Learner):
         with _one_thread():
             if self._half_life:
                 store.keep(lambda b: (self._now - b.ids.astype(np.int64)) % 2**32 <= self._horizon)
-            labelled = store.sample(design.sample)
-            pairs = zip(store.metrics, self._columns, strict=True)
-            store.measure([old.measured(own, self._extremes, *labelled) for old, own in pairs])
-        self._means.measure(store.metrics[-1])
+            self._learn_metrics(*store.sample(design.sample))
         # A small store is quick to measure and changes much, but even that takes a millisecond.
         gap = len(store) // design.staleness * min(len(store), _SMALL) // _SMALL
         self._due = self._now + max(gap, min(self._now // 32, 32), 1)
+
+    def _learn_metrics(self, rows: Array, heads: Array) -> None:
+        """Measure the metrics on labelled ``rows``, and have the store and the means use them."""
+        pairs = zip(self._store.metrics, self._columns, strict=True)
+        self._store.measure([old.measured(own, self._extremes, rows, heads) for old, own in pairs])
+        self._means.measure(self._store.metrics[-1])
 
     def _close_full_page(self) -> None:
         if self._store.n_open == len(self._store.rows):
@@ -222,10 +225,7 @@ class AdaptiveLearner(Learner):
         self._extremes[:] = rows.min(axis=0), rows.max(axis=0)
         some = slice(None, None, 1 + len(rows) // self._design.sample)
         with _one_thread():
-            pairs = zip(self._store.metrics, self._columns, strict=True)
-            labelled = (self._extremes, rows[some], heads[some])
-            self._store.measure([blank.measured(own, *labelled) for blank, own in pairs])
-        self._means.measure(self._store.metrics[-1])
+            self._learn_metrics(rows[some], heads[some])
         self._means.adopt(rows, heads, released.masses[order], len(self.classes))
         self._fit_budget()
         self._put(rows, heads, released.ids[order])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from avalanche_gln.models._data.arrays import Array, State
-from avalanche_gln.models._data.state import nest, require, section, take
+from avalanche_gln.models._data.state import nest, numbered, require, section, take
 from avalanche_gln.models._kernels.directory import ENTRY, FIELDS, SEARCHED
 from avalanche_gln.models._learners.adaptive.block import Block, take_labels
 from avalanche_gln.models._learners.adaptive.codes import Bytes, Digits
@@ -146,12 +146,9 @@ class Store:
     def restore(self, state: State, n_heads: int) -> tuple[Array, Array, Array]:
         """Take on the blocks of a `state`, unmeasured. Return its open rows, heads and ids."""
         n_sealed, n_pages, n_plain = take(state, "n_blocks", np.int64, 3).tolist()
-        by_number: dict[str, State] = {}
-        for name, value in section("block", state).items():
-            number, _, rest = name.partition(".")
-            by_number.setdefault(number, {})[rest] = value
+        by_number = numbered("block", state)
         require(0 <= n_sealed <= n_sealed + n_pages == len(by_number), "it lacks blocks")
-        states = [by_number.get(str(number), {}) for number in range(len(by_number))]
+        states = [by_number.get(number, {}) for number in range(len(by_number))]
         blocks = [Block.restore(own, self.width, n_heads) for own in states]
         require(sum(bool(block.bytes) for block in blocks) == n_plain, "it lacks bytes")
         self.sealed, self.pages = blocks[:n_sealed], blocks[n_sealed:]
