@@ -99,6 +99,9 @@ _RUNNING = {
         "FOLDER", "built-in data (default: $AVALANCHE_GLN_DATA, or Avalanche's folder)"
     ),
     "--device": _option("DEVICE", "where to embed and train (default: cpu)"),
+    "--evaluate": _option(
+        "WHAT", "after each experience test all, those seen, or only after the last (default: all)"
+    ),
     "--threads": _option("N", "threads in each run (default: 1)", type=int),
     "--out": _option(
         "FOLDER",

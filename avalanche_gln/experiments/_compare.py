@@ -23,6 +23,7 @@ from avalanche_gln.experiments._results import Comparison
 from avalanche_gln.experiments._running.store import Store
 
 ORDERS = ("fixed", "shuffled")
+EVALUATIONS = ("all", "seen", "last")
 
 
 class NotSavedError(OSError):
@@ -42,6 +43,7 @@ def compare(
     scenario: str | None = None,
     seeds: Iterable[int] = DEFAULT_SEEDS,
     validation: float = 0.0,
+    evaluate: str = "all",
     root: str | os.PathLike[str] | None = None,
     device: Any = "cpu",
     threads: int = 1,
@@ -69,6 +71,8 @@ def compare(
         seeds: one run of each method for each.
         validation: score on this share of the training data, held out, instead of the test data.
             With ``tune``, it is the share that scores the trials, by default a fifth.
+        evaluate: what is tested after each experience. ``"seen"``, the experiences trained so
+            far, halves the testing and gives no FWT. ``"last"`` tests only at the end, for ACC.
         root: the data folder; by default ``$AVALANCHE_GLN_DATA``, or else Avalanche's.
         device: where to embed and train.
         threads: PyTorch's threads in each run. It is fixed, since it can change rounding.
@@ -88,6 +92,8 @@ def compare(
     """
     wanted = None if methods is None else _checked_methods(methods)
     _check_names(benchmark, scenario, orders)
+    if evaluate not in EVALUATIONS:
+        raise unknown("evaluation", str(evaluate), EVALUATIONS)
     _check_numbers(threads=threads, jobs=jobs, trials=trials)
     if not isinstance(tune, bool | Mapping):
         raise ConfigurationError(f"tune must be True, False or search spaces, not {tune!r}.")
@@ -104,9 +110,8 @@ def compare(
             from avalanche_gln.experiments._running.study import Study
 
         seeds, remote = plan.checked_seeds(seeds), scheduler is not None
-        runner = Runner(
-            plan.checked_device(device, remote), int(threads), store, jobs, scheduler, progress
-        )
+        device = plan.checked_device(device, remote)
+        runner = Runner(device, int(threads), evaluate, store, jobs, scheduler, progress)
         recipe = Recipe.of(
             benchmark,
             scenario=scenario,

@@ -23,7 +23,8 @@ class Run(_Growing):
     Attributes:
         seed: the run's seed.
         key: a digest of its whole configuration.
-        matrix: ``[T, T]``, the accuracy on experience i after training on t.
+        matrix: ``[T, T]``, the accuracy on experience i after training on t. It is NaN, and
+            null in a file, where ``evaluate`` left it out.
         untrained: ``[T]``, the accuracies before any training.
         train_seconds: ``[T]``, the training time of each experience.
         cpu_seconds: ``[T]``, the same in processor time, which a busy machine disturbs less.
@@ -52,6 +53,10 @@ class Run(_Growing):
     n_tested: list[int] = field(default_factory=list)
     hits: str = ""
     used: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for row in (self.untrained, *self.matrix):
+            row[:] = [math.nan if value is None else value for value in row]
 
     @property
     def diverged(self) -> bool:

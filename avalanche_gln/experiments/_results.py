@@ -1,9 +1,11 @@
 """The result of a comparison: its measurements, with the ways to show, save and load them."""
 
 import json
+import math
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from avalanche_gln.experiments._measurements import FORMAT_VERSION, MethodResult, Results, Run
 
@@ -38,7 +40,10 @@ class Comparison(Results):
 
     def to_json(self) -> str:
         """The content of ``results.json``."""
-        content = {"format": FORMAT, "version": FORMAT_VERSION} | asdict(self)
+        content: dict[str, Any] = {"format": FORMAT, "version": FORMAT_VERSION} | asdict(self)
+        for run in (run for row in content["methods"] for run in row["runs"]):
+            for row in (run["untrained"], *run["matrix"]):
+                row[:] = [None if math.isnan(value) else value for value in row]
         return json.dumps(content, indent=1, allow_nan=False)
 
     @classmethod

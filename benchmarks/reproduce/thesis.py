@@ -53,12 +53,12 @@ def cell(row, name, args):
     figures = []
     for seed in args.seeds:
         benchmark = "digits" if args.tiny else BENCHMARKS[name].format(seed=seed)
-        print(
-            f'avalanche-gln compare --benchmark "{benchmark}" --seeds {seed} --methods "{method}"'
-        )
+        flags = f'--benchmark "{benchmark}" --evaluate seen --seeds {seed}'
+        print(f'avalanche-gln compare {flags} --methods "{method}"', flush=True)
         if not args.commands:
             out = args.out and args.out / f"{row}.{name}.{seed}"
-            (result,) = compare(method, benchmark, seeds=[seed], root=args.root, out=out).methods
+            options = {"seeds": [seed], "evaluate": "seen", "root": args.root, "out": out}
+            (result,) = compare(method, benchmark, **options).methods
             figures.append(100 * result.runs[0].figures()["a"])
     deviation = f" ± {statistics.stdev(figures):.2f}" if len(figures) > 1 else ""
     return f"{statistics.mean(figures):.2f}{deviation} ({len(figures)})" if figures else ""

@@ -13,7 +13,7 @@ from avalanche.training.plugins import EvaluationPlugin
 from torch import nn
 
 from avalanche_gln import experiments
-from avalanche_gln.experiments import ConfigurationError, Method
+from avalanche_gln.experiments import Comparison, ConfigurationError, Method
 from avalanche_gln.experiments._running import job as _job
 from avalanche_gln.streams import read_tensors, split_digits
 from tests.experiments import own
@@ -214,3 +214,21 @@ class TestSweeps:
             compare(method, BLOBS, seeds=[0, 1, 2], out=tmp_path)
         compare(method, BLOBS, seeds=[0, 1, 2], out=tmp_path)
         assert executed == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("evaluate", ["seen", "last"])
+def test_less_evaluation_gives_the_same_entries_and_leaves_the_rest_empty(evaluate, tmp_path):
+    options = {"scenario": "class"}
+    whole = np.array(compare("ncm", **options)["ncm"].runs[0].matrix)
+    compare("ncm", evaluate=evaluate, out=tmp_path, **options)
+    assert "NaN" not in (tmp_path / "results.json").read_text()
+
+    loaded = Comparison.load(tmp_path)
+    run = loaded["ncm"].runs[0]
+    measured = np.tri(len(whole), dtype=bool)
+    measured[:-1] &= evaluate == "seen"
+    np.testing.assert_array_equal(run.matrix, np.where(measured, whole, np.nan))
+    assert run.figures()["acc"] == pytest.approx(whole[-1].mean())
+    assert np.isnan(run.figures()["fwt"])
+    assert np.isnan(run.figures()["a"]) == (evaluate == "last")
+    assert "nan" not in loaded.table()

@@ -106,6 +106,10 @@ def _percent(fraction: float) -> str:
     return "-" if math.isnan(fraction) else f"{100 * fraction:z.1f}"
 
 
+def _whole_percent(fraction: float) -> str:
+    return "  -" if math.isnan(fraction) else f"{100 * fraction:3.0f}"
+
+
 def _short_time(seconds: float) -> str:
     value, unit = (1e6 * seconds, "µs") if seconds < 1e-3 else (1e3 * seconds, "ms")
     return "-" if math.isnan(seconds) else f"{value:.{1 if value < 10 else 0}f} {unit}"
@@ -165,7 +169,7 @@ _STYLES: dict[str, Callable[[Cells], str]] = {
 def matrices(comparison: Results, columns: int) -> str:
     """Each method's mean accuracy matrix in %, side by side within ``columns`` characters."""
     blocks = [
-        [method.label, *(" ".join(f"{100 * value:3.0f}" for value in row) for row in matrix)]
+        [method.label, *(" ".join(map(_whole_percent, row)) for row in matrix)]
         for method in statistics.ranked(comparison)
         if (matrix := method.mean_matrix())
     ]

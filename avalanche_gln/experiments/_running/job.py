@@ -52,6 +52,7 @@ class Job:
     seed: int
     device: str
     threads: int
+    evaluate: str
     versions: dict[str, str]
 
     @property
@@ -65,6 +66,7 @@ class Job:
         name = self.source if isinstance(self.source, str) else None
         identity = [name, self.params, self.code, self.seed, self.device, self.threads]
         identity += [self.recipe.title, self.scenario, self.data, self.versions, package_digest()]
+        identity.append(self.evaluate)
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -118,14 +120,23 @@ def _train(job: Job, context: Context, benchmark: Any, step: Callable[[], Any]) 
     strategy.plugins[:0] = [recorder, predictions]
     backbone = getattr(benchmark, "backbone_bytes", 0)
     seconds, cpu_seconds, sizes = [], [], dict[str, list[int]]()
-    strategy.eval(benchmark.test_stream)
-    for experience in benchmark.train_stream:
+    tests, size = benchmark.test_stream, len(benchmark.train_stream)
+    # How many test experiences to evaluate before any training, and after each experience.
+    counts = {
+        "all": [size] * (size + 1),
+        "seen": list(range(size + 1)),
+        "last": [0] * size + [size],
+    }[job.evaluate]
+    if counts[0]:
+        strategy.eval(tests)
+    for experience, count in zip(benchmark.train_stream, counts[1:], strict=True):
         start, cpu_start = now(job.device), time.process_time()
         strategy.train(experience)
         seconds.append(now(job.device) - start)
         cpu_seconds.append(time.process_time() - cpu_start)
-        strategy.eval(benchmark.test_stream)
-        last = predictions.take()
+        if count:
+            strategy.eval(tests if count == size else tests[:count])
+            last = predictions.take()
         sizes.setdefault("bytes", []).append(state_bytes(strategy) + backbone)
         for name, attribute in _SIZES.items():
             if isinstance(getattr(strategy.model, attribute, None), int):
@@ -134,7 +145,8 @@ def _train(job: Job, context: Context, benchmark: Any, step: Callable[[], Any]) 
     if not all(weight.isfinite().all() for weight in strategy.model.parameters()):
         warnings.warn(DIVERGED, stacklevel=1)
     result = recorder.compute()
-    if result["matrix"].isnan().any() or result["untrained"].isnan().any():
+    rows = [result["untrained"], *result["matrix"]]
+    if any(row[:count].isnan().any() for row, count in zip(rows, counts, strict=True)):
         raise RuntimeError("The strategy's eval skipped experiences, or its plugins' hooks.")
     return Run(
         job.seed,

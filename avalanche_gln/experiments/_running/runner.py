@@ -48,6 +48,7 @@ class Runner:
 
     device: str
     threads: int
+    evaluate: str
     store: Store | None
     jobs: int
     scheduler: str | None
@@ -91,7 +92,8 @@ class Runner:
         row, stream = task.row, task.stream
         method = row.source, row.result.params, row.code
         data = stream.recipe, stream.context.scenario, stream.data
-        return job.Job(*method, *data, task.seed, self.device, self.threads, job.versions())
+        how = self.device, self.threads, self.evaluate
+        return job.Job(*method, *data, task.seed, *how, job.versions())
 
     def _execute(self, tasks: list[Task], stack: ExitStack) -> Generator[Run, None, None]:
         jobs = list(map(self._job, tasks))

@@ -90,6 +90,7 @@ class Study:
             "seeds": self._seeds,
             "device": self._runner.device,
             "threads": self._runner.threads,
+            "evaluate": self._runner.evaluate,
             "chance": float(np.mean(final)),
             "chance_when_trained": np.mean(own, axis=0).tolist(),
             "classes": {name: inspection.class_names(s.context) for name, s in streams.items()},
