@@ -1,9 +1,9 @@
 """How much memory a model may take."""
 
-from pathlib import Path
-
 import psutil
 import torch
+
+from avalanche_gln.models._runtime.cgroups import headrooms
 
 #: Without ``max_memory``, a model may have this share of the memory that is free or its own.
 #: The rest leaves room for the copy that saving makes.
@@ -16,15 +16,12 @@ class MemoryLimitError(MemoryError):
 
 
 def available_bytes(device: torch.device) -> int:
-    """Free memory on the host, within its container's limit, and on a CUDA ``device``."""
-    free = psutil.virtual_memory().available
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        try:
-            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
-        except (OSError, ValueError):  # No such file, or it says "max".
-            continue
+    """Free memory on the host, within the limits of its job, and on a CUDA ``device``."""
+    free = min([psutil.virtual_memory().available, *headrooms()])
     if device.type == "cuda":
-        free = min(free, torch.cuda.mem_get_info(device)[0])
+        # The driver counts as used what PyTorch has freed but keeps for its next tensors.
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = min(free, torch.cuda.mem_get_info(device)[0] + cached)
     return max(free, 0)
 
 
