@@ -19,6 +19,7 @@ from avalanche_gln._common.files import archive_is_whole, atomic_write
 Strategy = TypeVar("Strategy", bound=BaseSGDTemplate)
 
 _CSV_FILES = ("training_file", "eval_file")
+_ACCELERATORS = ("cuda", "mps", "xpu", "mtia", "hpu", "xla")
 #: While `load_checkpoint` reads: the logs to wind back, and their rows, if it accepts the file.
 _LOGS: ContextVar[dict[str, str]] = ContextVar("logs")
 
@@ -94,10 +95,20 @@ def load_checkpoint(
 
 def _read(path: Path, map_location: str | torch.device | None) -> tuple[dict[str, Any], int]:
     try:
-        holder, finished = maybe_load_checkpoint(SimpleNamespace(), path, map_location)
+        holder, finished = maybe_load_checkpoint(SimpleNamespace(), path, _moves(map_location))
     except (IndexError, KeyError, RuntimeError, TypeError) as error:
         raise ValueError(f"Cannot read {path} as an Avalanche checkpoint: {error!r}") from error
     return vars(holder), finished
+
+
+def _moves(target: str | torch.device | None) -> Any:
+    """Where each device goes. Avalanche's own map has ``"cuda:0"``, but not ``"cuda"``."""
+    if not isinstance(target, str | torch.device):
+        return target
+    numbers = ["", *(f":{index}" for index in range(128))]
+    return {
+        kind + number: str(torch.device(target)) for kind in _ACCELERATORS for number in numbers
+    }
 
 
 class _Pickler(dill.Pickler):

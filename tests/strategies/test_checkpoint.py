@@ -183,3 +183,31 @@ def test_a_wrong_file_is_refused_and_changes_nothing(tmp_path):
             load_checkpoint(strategy, path)
     assert all(vars(strategy)[name] is value for name, value in attributes.items())
     assert torch.equal(torch.get_rng_state(), random_state)
+
+
+@pytest.mark.parametrize("device", ["cuda", "cuda:1", "mps", "mps:0", "xpu"])
+@pytest.mark.parametrize(
+    "make", [GATED["growpgln"], GATED["lda"], naive], ids=["gln", "lda", "sgd"]
+)
+def test_a_run_from_any_gpu_goes_on_on_the_cpu(make, device, tmp_path, monkeypatch):
+    strategy = make()
+    strategy.train(STREAM[0])
+    on_gpu = {t.data_ptr() for t in (*strategy.model.parameters(), *strategy.model.buffers())}
+    with monkeypatch.context() as patch:  # The file is labelled as that device would label it.
+        patch.setattr(strategy, "device", torch.device(device))
+        if make is GATED["growpgln"]:
+            patch.setattr(strategy.model, "_device", torch.device(device))
+        patch.setattr(
+            torch.serialization,
+            "location_tag",
+            lambda storage: device if storage.data_ptr() in on_gpu - {0} else "cpu",
+        )
+        save_checkpoint(strategy, tmp_path / "run.pt")
+    strategy.train(STREAM[1])
+
+    resumed, _ = load_checkpoint(make(), tmp_path / "run.pt", map_location="cpu")
+    assert resumed.device == torch.device("cpu")
+    resumed.train(STREAM[1])
+    torch.testing.assert_close(
+        resumed.model.state_dict(), strategy.model.state_dict(), rtol=0, atol=0
+    )
