@@ -63,6 +63,7 @@ nav:
       - baselines.md
       - metrics.md
       - lightning.md
+      - gpu.md
       - saving.md
       - checkpoints.md
   - Results:

@@ -72,7 +72,9 @@ def test_frameworks_are_loaded_only_when_needed():
 import sys
 import avalanche_gln
 assert "torch" not in sys.modules
-import avalanche_gln.isyana, avalanche_gln.metrics, avalanche_gln.models
+import avalanche_gln.models
+assert "triton" not in sys.modules
+import avalanche_gln.isyana, avalanche_gln.metrics
 assert not {"avalanche", "lightning", "pytorch_lightning"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,7 +1,8 @@
 """What the classifiers share that keep only each class's mean and second moments."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from avalanche_gln._common.checks import seed_number
 from avalanche_gln._common.logits import UNSEEN
 from avalanche_gln._common.sizes import format_bytes
+from avalanche_gln.models._data.devices import for_float64, is_present
 from avalanche_gln.models._data.inputs import as_labels, as_rows
 from avalanche_gln.models._online import OnlineClassifier
 from avalanche_gln.models._runtime.budget import MemoryLimitError, available_bytes
@@ -20,6 +22,7 @@ class ClosedFormClassifier(OnlineClassifier):
     """Adds each batch to running sums, and solves for its weights at the next prediction.
 
     Nothing is forgotten, and only rounding depends on the order or the size of the batches.
+    The sums are float64, so on a device without that type they stay on the CPU.
     """
 
     #: The attributes that are arguments of the constructor, but for ``seed`` and ``features``.
@@ -28,6 +31,8 @@ class ClosedFormClassifier(OnlineClassifier):
     means: Tensor
     counts: Tensor
     stored_seed: Tensor
+    #: The model's device, if the sums could not follow it there.
+    _elsewhere: torch.device | None = None
 
     def __init__(self, n_features: int, seed: int | None, features: nn.Module | None) -> None:
         super().__init__(features)
@@ -79,23 +84,27 @@ class ClosedFormClassifier(OnlineClassifier):
         with torch.inference_mode(False), torch.autocast(x.device.type, enabled=False):
             self._make_room(x.shape[1], max(int(y.max()) + 1, len(self.counts)))
             self._weights = None
-            return self._learn(x, y)
+            return self._learn(x, y).to(self._device)
 
     def forward(self, x: Any) -> Tensor:
         """``[batch, classes]`` logits. Unseen classes get -1000 or less."""
         x = self._rows(x)
         if len(x) == 0 or self.n_samples_seen == 0:
-            return self._no_scores(x)
+            return self._no_scores(x).to(self._device)
         with torch.autocast(x.device.type, enabled=False):
             if self._weights is None:
                 self._weights = self._solve()
             weights = self._weights.to(x.device)
             pieces = [self._scores(self.embed(rows), weights) for rows in x.split(CHUNK)]
-        return _logits(torch.cat(pieces), self.counts)
+        return _logits(torch.cat(pieces), self.counts).to(self._device)
 
     def embed(self, x: Tensor) -> Tensor:
         """The ``[batch, n_features]`` features of flat float32 rows, once there was a ``learn``."""
         return x
+
+    @property
+    def _device(self) -> torch.device:
+        return self._elsewhere or self.counts.device
 
     @property
     def _input_width(self) -> int:
@@ -155,6 +164,25 @@ class ClosedFormClassifier(OnlineClassifier):
         if len(rows) and self._input_width not in (0, rows.shape[1]):
             raise ValueError(f"x has width {rows.shape[1]}, but had {self._input_width} before.")
         return rows
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        device = fn(torch.empty(0, dtype=torch.float32, device=self._device)).device
+        home = for_float64(device)
+        if home != self.counts.device:
+            self._weights = None
+        if home == device:
+            super()._apply(fn, recurse)
+        else:
+            for child in self.children() if recurse else ():
+                child._apply(fn)
+            super()._apply(lambda tensor: tensor.to(home), recurse=False)
+        self._elsewhere = None if home == device else device
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._elsewhere and not is_present(self._elsewhere):
+            self._elsewhere = None
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         # Copies, because learning adds to the scatter in place and a snapshot must not follow.

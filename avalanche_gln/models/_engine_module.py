@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from avalanche_gln.models._data.arrays import State
+from avalanche_gln.models._data.devices import CPU, is_present
 from avalanche_gln.models._data.state import require, take
 from avalanche_gln.models._online import OnlineClassifier
 from avalanche_gln.models._runtime.engine import Engine
@@ -39,10 +40,11 @@ class EngineModule(OnlineClassifier):
         }
         return state | (self._engine.state() if self._engine else {})
 
-    def _restore(self, state: State, features: nn.Module | None = None) -> None:
+    def _restore(self, state: State, features: nn.Module | None = None, **changes: Any) -> None:
         """Replace all that was learned, or raise and change nothing.
 
         ``features`` is the backbone that goes with ``state``, if that is not yet our own.
+        ``changes`` are settings to replace along with it.
         """
         try:
             theirs = json.loads(take(state, "structure", np.uint8, None).tobytes())
@@ -50,7 +52,8 @@ class EngineModule(OnlineClassifier):
             theirs = {}
         for name, ours in self._settings.structure().items():
             require(theirs.get(name) == ours, f"it has {name} {theirs.get(name)!r}, not {ours!r}")
-        settings = dataclasses.replace(self._settings, seed=int(take(state, "seed", np.int64)))
+        seed = int(take(state, "seed", np.int64))
+        settings = dataclasses.replace(self._settings, seed=seed, **changes)
         engine = None
         if len(state) > 2:
             widths = take(state, "widths", np.int64, None).tolist()
@@ -84,7 +87,7 @@ class EngineModule(OnlineClassifier):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)
         before, self._device = self._device, fn(torch.empty(0, device=self._device)).device
-        if self._device != before:
+        if self._settings.home(self._device) != self._settings.home(before):
             try:
                 self._restore(self._state())
             except BaseException:
@@ -101,4 +104,8 @@ class EngineModule(OnlineClassifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         own = {name: value for name, value in state.items() if name not in ("_core", "_team")}
         super().__setstate__(own | {"_shards": Unsharded()})
+        # The map_location of torch.load moves tensors, such as a backbone's, but not a device.
+        backbone = next(self.parameters(), None)
+        if (backbone is not None and backbone.is_cpu) or not is_present(self._device):
+            self._device = CPU
         self._restore(state["_core"])

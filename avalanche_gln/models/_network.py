@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from avalanche_gln._common.checks import one_of, real_number, seed_number, whole_number
-from avalanche_gln.models._backends.choice import BACKENDS
 from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._data.inputs import MOST_CLASSES, as_labels, as_samples
 from avalanche_gln.models._engine_module import EngineModule
@@ -37,7 +36,7 @@ class GatedLinearNetwork(EngineModule):
     See Veness et al., *Gated Linear Networks* (2021), and Munari, *Extending Gated Linear Networks
     for Continual Learning* (2022).
 
-    On the CPU the model depends only on the seed and the order of the samples, bit for bit.
+    By default the model depends only on the seed and the order of the samples, bit for bit.
 
     Args:
         gating: How neurons choose their region.
@@ -54,7 +53,9 @@ class GatedLinearNetwork(EngineModule):
         seed: Fixes gates and dropout. By default it is drawn from PyTorch's generator.
         max_memory: The most that the model may hold, in bytes or like ``"2GiB"``. By default half
             of the available memory.
-        backend: ``"compiled"`` kernels or ``"torch"``; ``"auto"`` compiles on the CPU only.
+        backend: ``"compiled"`` kernels on the CPU, which is what ``"auto"`` means on any device;
+            or ``"torch"`` or ``"triton"``, on the network's device. ``features`` and the logits are
+            on that device whichever it is.
 
     Example:
         >>> from sklearn.datasets import load_digits
@@ -95,7 +96,7 @@ class GatedLinearNetwork(EngineModule):
             saturation=one_of("saturation", saturation, ("skip", "recover")),
             seed=seed_number(int(torch.randint(2**31, ())) if seed is None else seed),
             max_memory=settings.checked_limit(gating, max_memory),
-            backend=one_of("backend", backend, BACKENDS),
+            backend=settings.checked_backend(gating, backend),
             statistics=settings.measure(mode, statistics_from, self.features),
         )
 
@@ -187,6 +188,17 @@ class GatedLinearNetwork(EngineModule):
             if self._engine:
                 self._engine = self._engine.with_limit(changed, self.features)
             self._settings = changed
+
+    @property
+    def backend(self) -> str:
+        """The backend, as given. Setting it moves all that was learned to another one."""
+        return self._settings.backend
+
+    @backend.setter
+    def backend(self, name: str) -> None:
+        name = settings.checked_backend(self.gating, name)
+        if name != self.backend:
+            self._restore(self._state(), backend=name)
 
     @property
     def seed(self) -> int:

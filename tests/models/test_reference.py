@@ -49,10 +49,11 @@ def test_each_standardisation(name, mode, backend):
 
 
 @CUDA
+@pytest.mark.parametrize("backend", ["auto", "torch"])
 @pytest.mark.parametrize("name", GATINGS)
-def test_on_cuda(name):
+def test_on_cuda(name, backend):
     x, y = blobs(75)
-    network = build(name).to("cuda")
+    network = build(name, backend=backend).to("cuda")
     check(network, x, y)
     assert network(x.cuda()).is_cuda
     torch.testing.assert_close(network(x).cpu(), network.cpu()(x), atol=1e-4, rtol=1e-4)

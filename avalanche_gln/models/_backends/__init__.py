@@ -1,1 +1,1 @@
-"""Where weights live and what multiplies them: compiled kernels, or PyTorch on any device."""
+"""Where weights live and what multiplies them: compiled kernels, PyTorch or Triton."""

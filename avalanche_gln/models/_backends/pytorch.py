@@ -18,22 +18,26 @@ from avalanche_gln.models._search.tensors import TensorSearch
 _MOST_NUMBERS = 2**24
 
 
-class TorchBackend(Backend):
-    """Learns in float32 on the device, and keeps its tables on the host."""
+class TensorBackend(Backend):
+    """A backend whose gates are tensors on a device."""
 
     spares_first_rows = False
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
-    def weight_rows(self, width: int) -> TensorRows:
-        return TensorRows(width, self.device)
-
     def hyperplane_search(self, width: int) -> TensorSearch:
         return TensorSearch(width, self.device)
 
     def prototype_search(self, typical: Array, scaled: bool) -> TensorSearch:
         return TensorSearch(typical.shape[1], self.device)
+
+
+class TorchBackend(TensorBackend):
+    """Learns in float32 on the device, and keeps its tables on the host."""
+
+    def weight_rows(self, width: int) -> TensorRows:
+        return TensorRows(width, self.device)
 
     def run(self, regions: Regions, work: Pass) -> Array:
         inputs = torch.from_numpy(work.inputs).to(self.device)

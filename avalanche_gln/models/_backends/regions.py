@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -57,19 +58,24 @@ class Regions:
         return self._tables[2].values
 
     @property
+    def n_visited(self) -> int:
+        """The regions that have trained on a sample."""
+        return int(np.count_nonzero(self.visits))
+
+    @property
     def nbytes(self) -> int:
         """The memory held."""
         rows = sum(4 * rows.width * rows.count for rows in self.weights)
-        return rows + _BYTES_PER_ENTRY * self.slots.size
+        return rows + _BYTES_PER_ENTRY * self.steps.size
 
-    def count_rows(self, regions: Array, capacity: int) -> Array:
-        """The rows ``[classes, neurons]`` that learning on ``regions`` will need."""
-        needed = np.empty(len(regions), np.int64)
-        tables = (regions, self.slots, self.visits, self._rowless_visits, needed)
+    def count_rows(self, routes: Any, capacity: int) -> Array:
+        """The rows ``[classes, neurons]`` that learning on the backend's ``routes`` will need."""
+        needed = np.empty(len(routes), np.int64)
+        tables = (routes, self.slots, self.visits, self._rowless_visits, needed)
         in_parallel(
             count_new_rows,
-            len(regions),
-            30 * regions.size,
+            len(routes),
+            30 * routes.size,
             *tables,
             scratch=lambda: (np.zeros(1 + capacity, np.int32),),
         )
@@ -77,7 +83,7 @@ class Regions:
 
     def bytes_for(self, needed: Array, capacity: int) -> int:
         """What growing to ``len(needed)`` classes, ``capacity`` and ``needed`` more rows adds."""
-        entries = needed.size * capacity - self.slots.size
+        entries = needed.size * capacity - self.steps.size
         return int(needed.sum(axis=0) @ self._row_bytes) + _BYTES_PER_ENTRY * entries
 
     def extend(self, n_classes: int, capacity: int) -> None:

@@ -2,12 +2,11 @@
 
 from abc import abstractmethod
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from avalanche_gln._common.checks import whole_number
-from avalanche_gln.models._data.arrays import Array, State
+from avalanche_gln.models._data.arrays import State
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.state import require
 from avalanche_gln.models._gating.base import NeuronGating
@@ -66,12 +65,13 @@ class _CustomRouter(Router):
     def rehearse(self, batch: Batch, new_classes: list[int]) -> None:
         self._route(batch, self._gates + [self._draw(label) for label in new_classes])
 
-    def route(self, batch: Batch) -> Array:
+    def route(self, batch: Batch) -> Tensor:
         return self._route(batch, self._gates)
 
-    def _route(self, batch: Batch, all_gates: list[Tensor]) -> Array:
+    def _route(self, batch: Batch, all_gates: list[Tensor]) -> Tensor:
         context = torch.tensor(batch.contexts[:, : self.width], device=self._device)
-        regions = np.empty((len(all_gates) * self.per_class, len(batch)), np.int32)
+        shape = (len(all_gates) * self.per_class, len(batch))
+        regions, extremes = torch.empty(shape, dtype=torch.int32, device=self._device), []
         for head, gates in enumerate(all_gates):
             with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
                 found = self._gating.route(gates, context)
@@ -80,9 +80,11 @@ class _CustomRouter(Router):
                     f"route must return integers of shape {[len(batch), self.per_class]}, "
                     f"not {found.dtype} of shape {list(found.shape)}."
                 )
-            if found.min() < 0 or found.max() >= self.capacity:
-                raise ValueError(f"route must return regions from 0 to {self.capacity - 1}.")
-            regions[self.neurons_of(head)] = found.T.cpu().numpy()
+            extremes += found.min(), found.max()
+            regions[self.neurons_of(head)] = found.T
+        # One check for all classes, since each has to wait for the device.
+        if extremes and not all(0 <= end < self.capacity for end in torch.stack(extremes).tolist()):
+            raise ValueError(f"route must return regions from 0 to {self.capacity - 1}.")
         return regions
 
     def class_state(self, head: int) -> State:

@@ -9,7 +9,7 @@ from avalanche_gln.models._gating.router import Layout, Plan, Router
 from avalanche_gln.models._gating.threshold import MeanDistance
 from avalanche_gln.models._kernels.growth import drop, grow
 from avalanche_gln.models._kernels.launch import in_parallel
-from avalanche_gln.models._search.base import Members
+from avalanche_gln.models._search.base import Members, Routes
 from avalanche_gln.models._search.pool import NO_MEMBER
 from avalanche_gln.models._search.sketch import Query, Sketch
 
@@ -53,11 +53,8 @@ class GrowingRouter(Router):
         self.members.append(self.per_class)
         self.sizes = np.pad(self.sizes, (0, self.per_class))
 
-    def route(self, batch: Batch) -> Array:
-        # A neuron without prototypes gets region 0, which has no weights either.
-        regions = np.zeros((len(self.sizes), len(batch)), np.int32)
-        self.pool.nearest(batch, Members(self.members.values, self.sizes), regions)
-        return regions
+    def route(self, batch: Batch) -> Routes:
+        return self.pool.route(batch, Members(self.members.values, self.sizes))
 
     def plan(self, batch: Batch) -> Plan:
         if self._fixed is None:

@@ -10,6 +10,7 @@ from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.state import take
 from avalanche_gln.models._gating.base import NeuronGating
 from avalanche_gln.models._gating.router import Layout, Router
+from avalanche_gln.models._search.base import Routes
 
 _OFFSET_DEVIATION = 0.05
 
@@ -59,7 +60,7 @@ class _HalfspaceRouter(Router):
         self._hyperplanes.append(len(rows))[:] = rows
         self._search.append(rows)
 
-    def route(self, batch: Batch) -> Array:
+    def route(self, batch: Batch) -> Routes:
         return self._search.sides(batch.contexts, self._hyperplanes.values, self._n_bits)
 
     def class_state(self, head: int) -> State:

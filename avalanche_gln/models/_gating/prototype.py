@@ -6,13 +6,13 @@ import numpy as np
 from torch import Tensor
 
 from avalanche_gln._common.checks import whole_number
-from avalanche_gln.models._data.arrays import Array, State, Table, pad
+from avalanche_gln.models._data.arrays import State, Table, pad
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.inputs import as_rows, as_tensor
 from avalanche_gln.models._data.state import require, take
 from avalanche_gln.models._gating.base import NeuronGating
 from avalanche_gln.models._gating.router import Layout, Router
-from avalanche_gln.models._search.base import Members
+from avalanche_gln.models._search.base import Members, Routes
 
 _DEVIATION = 0.05
 
@@ -84,12 +84,10 @@ class _PrototypeRouter(Router):
             members = order[np.searchsorted(self._pool.ids, ids, sorter=order)]
         self._members.append(self.per_class)[:] = members.reshape(self.per_class, -1)
 
-    def route(self, batch: Batch) -> Array:
+    def route(self, batch: Batch) -> Routes:
         members = self._members.values
         sizes = np.full(len(members), self.capacity, np.int32)
-        regions = np.zeros((len(members), len(batch)), np.int32)
-        self._pool.nearest(batch, Members(members, sizes, disjoint=self._examples is None), regions)
-        return regions
+        return self._pool.route(batch, Members(members, sizes, disjoint=self._examples is None))
 
     def class_state(self, head: int) -> State:
         return {"members": self._pool.ids[self._members.values[self.neurons_of(head)]]}

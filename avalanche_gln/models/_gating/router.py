@@ -10,6 +10,7 @@ import numpy as np
 from avalanche_gln.models._backends.base import Backend
 from avalanche_gln.models._data.arrays import Array, State
 from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._search.base import Routes
 from avalanche_gln.models._search.pool import Pool
 
 
@@ -40,7 +41,7 @@ class Layout:
 class Plan:
     """How a batch will be routed in training. Nothing changes until ``commit`` is called."""
 
-    regions: Array  #: int32 ``[neurons, batch]``.
+    regions: Routes
     capacity: int  #: No neuron will have more regions than this.
     extra_bytes: int = 0
     commit: Callable[[], None] = lambda: None
@@ -83,7 +84,7 @@ class Router(ABC):
         """Give a new class its gates."""
 
     @abstractmethod
-    def route(self, batch: Batch) -> Array:
+    def route(self, batch: Batch) -> Routes:
         """The regions in evaluation: int32 ``[neurons, batch]``."""
 
     def plan(self, batch: Batch) -> Plan:

@@ -7,12 +7,11 @@ very result of learning one sample at a time.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from avalanche_gln.models._backends.base import Pass
-from avalanche_gln.models._backends.regions import Regions
 from avalanche_gln.models._data.arrays import Array, State, aligned
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.state import nest, numbered, require
@@ -42,8 +41,8 @@ class OneAgainstAll(Learner):
     def __init__(self, gating: NeuronGating, layout: Layout, training: Training) -> None:
         self.classes, self.router, self._layout = [], gating._router(layout), layout
         # Only without a separate context is the sample that founds a region its first input too.
-        spare = self.has_founders and layout.context_is_input and layout.backend.spares_first_rows
-        self.regions = Regions(layout.input_width, layout.layers, layout.backend.weight_rows, spare)
+        founded = self.has_founders and layout.context_is_input
+        self.regions = layout.backend.regions(layout.input_width, layout.layers, founded)
         saturation, _, weights = self.limits
         self._rule = neurons.Rule(training.lr, saturation, training.recover, weights)
 
@@ -66,17 +65,19 @@ class OneAgainstAll(Learner):
             self.regions.extend(len(self.classes), self.router.capacity)
 
         plan = self.router.plan(batch)
-        needed = self.regions.count_rows(plan.regions, plan.capacity)
+        routes = self._layout.backend.arrange(plan.regions, plan.capacity)
+        needed = self.regions.count_rows(routes, plan.capacity)
         if not new_classes:
             reserve(plan.extra_bytes + self.regions.bytes_for(needed, plan.capacity))
         plan.commit()
         self.regions.extend(len(self.classes), plan.capacity)
-        return self._run(batch, plan.regions, (np.equal.outer(self.classes, labels), needed))
+        return self._run(batch, routes, (np.equal.outer(self.classes, labels), needed))
 
     def predict(self, batch: Batch) -> Array:
-        return self._run(batch, self.router.route(batch), None)
+        routes = self._layout.backend.arrange(self.router.route(batch), self.router.capacity)
+        return self._run(batch, routes, None)
 
-    def _run(self, batch: Batch, routes: Array, lesson: tuple[Array, Array] | None) -> Array:
+    def _run(self, batch: Batch, routes: Any, lesson: tuple[Array, Array] | None) -> Array:
         if not self.classes:
             return np.zeros((len(batch), 0), np.float32)
         inputs, limit = batch.inputs[None], self.limits.inputs
@@ -120,7 +121,7 @@ class OneAgainstAll(Learner):
 
     @property
     def n_regions(self) -> int:
-        return int(np.count_nonzero(self.regions.visits))
+        return self.regions.n_visited
 
     @property
     def n_prototypes(self) -> int:

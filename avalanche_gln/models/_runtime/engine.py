@@ -18,8 +18,8 @@ from avalanche_gln.models._runtime.settings import Settings
 from avalanche_gln.models._runtime.sharding import Unsharded
 from avalanche_gln.models._runtime.standardize import Standardizer
 
-#: A step takes at most this many samples, and this many times neurons, to bound its temporaries.
-_MOST_SAMPLES, _MOST_VISITS = 2048, 2**22
+#: A step takes at most this many samples, to bound its temporaries.
+_MOST_SAMPLES = 2048
 
 
 class Engine:
@@ -39,7 +39,8 @@ class Engine:
         self.widths, self.n_samples = widths, 0
         self.classes: list[int] = []
         self._settings, self._device, self._shards = settings, device, shards
-        self._allowance = Allowance(settings.max_memory, device)
+        self._backend = choose_backend(settings.backend, settings.home(device))
+        self._allowance = Allowance(settings.max_memory, self._backend.device)
 
         examples = None
         if (given := settings.gating._examples()) is not None:
@@ -57,7 +58,7 @@ class Engine:
             context_is_input=len(widths) == 1,
             layers=settings.layers,
             seed=settings.seed,
-            backend=choose_backend(settings.backend, device),
+            backend=self._backend,
             scaled_distances=scaled,
             as_contexts=self._standardizer.as_prototypes,
             examples=examples,
@@ -73,7 +74,8 @@ class Engine:
     def with_limit(self, settings: Settings, features: nn.Module | None) -> "Engine":
         """This engine, or one like it, under ``settings`` that differ only in ``max_memory``."""
         if settings.family.budget is None:
-            self._settings, self._allowance = settings, Allowance(settings.max_memory, self._device)
+            self._settings = settings
+            self._allowance = Allowance(settings.max_memory, self._backend.device)
             return self
         # A learner that manages its own budget has to be fitted into the new one.
         engine = Engine(settings, self.widths, features, self._device, self._shards)
@@ -82,6 +84,7 @@ class Engine:
 
     def predict(self, samples: list[Array]) -> Array:
         """The logits ``[batch, classes]``."""
+        self._check_backend()
         logits = self._empty_logits(len(samples[0]), self.classes[-1])
         step = self._step_size()
         for start in range(0, len(logits), step):
@@ -92,6 +95,7 @@ class Engine:
 
     def learn(self, samples: list[Array], labels: Array) -> Array:
         """Learn the samples in order; return the logits from before each update."""
+        self._check_backend()
         logits = self._empty_logits(len(labels), max([int(labels.max()), *self.classes[-1:]]))
         start, most = 0, _MOST_SAMPLES
         while start < len(labels):
@@ -110,9 +114,13 @@ class Engine:
                 start += size
         return logits
 
+    def _check_backend(self) -> None:
+        if self._backend.refusal:
+            raise RuntimeError(self._backend.refusal)
+
     def _step_size(self) -> int:
         n_neurons = max(len(self.classes), 1) * sum(self._settings.layers)
-        return min(max(_MOST_VISITS // n_neurons // 64 * 64, 64), _MOST_SAMPLES)
+        return min(max(self._backend.most_visits // n_neurons // 64 * 64, 64), _MOST_SAMPLES)
 
     def _next_step(self, labels: Array) -> tuple[int, list[int]]:
         """The next step's size and new classes. A sample that brings some has a step to itself."""

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln._common.checks import whole_number
+from avalanche_gln._common.checks import one_of, whole_number
 from avalanche_gln._common.sizes import parse_bytes
+from avalanche_gln.models._backends.choice import BACKENDS, ON_DEVICE
 from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._data.devices import CPU
 from avalanche_gln.models._data.inputs import as_rows
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._learners.families import FAMILIES, Family, family_of
@@ -43,6 +45,10 @@ class Settings:
     def kind(self) -> str:
         """The gating's name in a configuration."""
         return next((n for n, f in FAMILIES.items() if type(self.gating) is f.gating), "custom")
+
+    def home(self, device: torch.device) -> torch.device:
+        """Where the gates and weights are, when the network is on ``device``."""
+        return device if self.backend in ON_DEVICE and not self.family.shared else CPU
 
     def structure(self) -> dict[str, Any]:
         """What two networks must share for the state of one to mean the same in the other."""
@@ -79,6 +85,16 @@ def checked_layers(gating: Gating, layers: Sequence[int]) -> tuple[int, ...]:
     if layers[-1] != 1:
         raise ValueError(f"layers must end in 1, each class's output neuron, not {layers}.")
     return layers
+
+
+def checked_backend(gating: Gating, backend: str) -> str:
+    """The backend's name, if it suits the gating."""
+    if one_of("backend", backend, BACKENDS) == "triton" and family_of(gating).shared:
+        raise ValueError(
+            f"backend='triton' has no kernels for {type(gating).__name__}, which runs on the CPU. "
+            "Use backend='auto': features still run on the device."
+        )
+    return backend
 
 
 def checked_limit(gating: Gating, size: int | str | None) -> int | None:

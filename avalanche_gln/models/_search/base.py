@@ -3,9 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+from torch import Tensor
+
 from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._data.batch import Batch
 
+#: Each neuron's region for each sample, int32 ``[neurons, batch]``, wherever it was found.
+Routes = Array | Tensor
 #: Generous bounds on the relative rounding of a few float32 steps, and of a float64 sum.
 FLOAT32_ERROR, FLOAT64_ERROR = 1e-6, 1e-11
 #: Rows whose scores stay in cache until they are used.
@@ -50,7 +55,7 @@ class Search(ABC):
         """Add ``rows`` ``[rows, padded width]``."""
 
     @abstractmethod
-    def sides(self, contexts: Array, exact: Array, n_bits: int) -> Array:
+    def sides(self, contexts: Array, exact: Array, n_bits: int) -> Routes:
         """The regions ``[neurons, batch]``, when each neuron has ``n_bits`` rows as hyperplanes."""
 
     @abstractmethod
@@ -64,3 +69,9 @@ class Search(ABC):
             without members) and a bound on their error ``[batch]``. With a metric, they are of
             use for ranking only.
         """
+
+    def route(self, batch: Batch, exact: Array, members: Members) -> Routes:
+        """Each neuron's nearest member, for callers that need no distances."""
+        regions = np.zeros((len(members.rows), len(batch)), np.int32)
+        self.nearest(batch, exact, members, regions)
+        return regions

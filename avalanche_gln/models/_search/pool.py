@@ -8,7 +8,7 @@ from avalanche_gln.models._data.arrays import Array, State, Table, pad, padded_w
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.state import require, take
 from avalanche_gln.models._kernels.gates import NO_REGION
-from avalanche_gln.models._search.base import Members, Search
+from avalanche_gln.models._search.base import Members, Routes, Search
 
 #: Pads the list of a neuron that has fewer prototypes than others.
 NO_MEMBER = -1
@@ -65,6 +65,12 @@ class Pool:
             return self.search.nearest(batch, self.rows, members, regions)
         unknown = np.where(regions == NO_REGION, np.float32(-np.inf), np.float32(np.inf))
         return unknown, np.zeros(len(batch))
+
+    def route(self, batch: Batch, members: Members) -> Routes:
+        """As `Search.route`. A neuron without prototypes gets region 0, which has no weights."""
+        if len(self):
+            return self.search.route(batch, self.rows, members)
+        return np.zeros((len(members.rows), len(batch)), np.int32)
 
     def state(self) -> State:
         """The prototypes in order of id."""
