@@ -7,9 +7,10 @@ import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from avalanche_gln._common.files import atomic_write
+from avalanche_gln.lightning._packages import NamesItsPackage
 
 
-class AtomicCheckpointIO(TorchCheckpointIO):
+class AtomicCheckpointIO(NamesItsPackage, TorchCheckpointIO):
     """A ``Trainer`` plugin that writes each checkpoint beside its target and then renames it.
 
     Lightning drafts checkpoints in the temporary folder. If that is on another file system, it

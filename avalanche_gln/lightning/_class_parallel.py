@@ -7,10 +7,11 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.states import TrainerFn
 
+from avalanche_gln.lightning._packages import NamesItsPackage
 from avalanche_gln.models import GatedLinearNetwork
 
 
-class ClassParallelStrategy(DDPStrategy):
+class ClassParallelStrategy(NamesItsPackage, DDPStrategy):
     """Shares out the per-class networks of a :class:`GLNModule` over the trainer's processes.
 
     Every process reads every batch and learns its own classes, so the result is that of one
