@@ -9,6 +9,10 @@ from torch.utils.data import DataLoader
 
 from avalanche_gln._reading.reader import direct_reader
 
+MOST_WORKERS = 256
+#: Options that a ``DataLoader`` refuses unless it has workers.
+_OF_WORKERS = ("persistent_workers", "multiprocessing_context", "prefetch_factor", "timeout")
+
 
 class Batches:
     """Serves each sample of a dataset exactly once per pass, whatever its task label.
@@ -40,8 +44,7 @@ class Batches:
         self._reader = direct_reader(dataset)
         self._indices: list[list[int]] = []
         if not options.get("num_workers"):
-            options.pop("persistent_workers", None)
-            options.pop("multiprocessing_context", None)
+            options = {name: value for name, value in options.items() if name not in _OF_WORKERS}
         self._loader = DataLoader(
             dataset,
             batch_sampler=self._indices,

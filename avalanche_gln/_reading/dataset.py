@@ -27,6 +27,11 @@ class MemoryDataset(TaskAwareSupervisedClassificationDataset):
     @classmethod
     def of(cls, samples: Samples, task: int | np.ndarray) -> "MemoryDataset":
         """The dataset of ``[x, label, task]`` triples, with one ``task`` or one a sample."""
+        return cls.over(samples, samples.labels, task)
+
+    @classmethod
+    def over(cls, samples: Any, labels: np.ndarray, task: int | np.ndarray) -> "MemoryDataset":
+        """The same for any ``(x, label)`` pairs, which are then read one by one."""
         # Avalanche cannot always concatenate a bare ConstantSequence.
         tasks = FlatData(
             [ConstantSequence(task, len(samples)) if isinstance(task, int) else task.tolist()]
@@ -34,7 +39,7 @@ class MemoryDataset(TaskAwareSupervisedClassificationDataset):
         return cls(
             [samples],
             data_attributes=[
-                DataAttribute(samples.labels.tolist(), "targets"),
+                DataAttribute(labels.tolist(), "targets"),
                 DataAttribute(tasks, "targets_task_labels", use_in_getitem=True),
             ],
             # Without groups of its own, a dataset's subsets lose any transform added later.

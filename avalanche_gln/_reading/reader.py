@@ -13,7 +13,6 @@ from avalanche.benchmarks.utils import AvalancheDataset
 from avalanche.benchmarks.utils.data import _FlatDataWithTransform
 from avalanche.benchmarks.utils.flat_data import ConstantSequence, FlatData
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from avalanche_gln._reading.samples import Samples
 
@@ -52,7 +51,7 @@ def direct_reader(dataset: Any) -> Reader | None:
     if not isinstance(dataset, AvalancheDataset) or len(dataset) == 0:
         return None
     # Another subclass, or another collate function, could do anything to a sample.
-    if not all(map(_is_plain, (type(dataset).__getitem__, dataset.collate_fn))):
+    if not all(map(is_plain, (type(dataset).__getitem__, dataset.collate_fn))):
         return None
     served = [a for a in dataset._data_attributes.values() if a.use_in_getitem]
     if [attribute.name for attribute in served] != ["targets_task_labels"]:
@@ -73,18 +72,7 @@ def direct_reader(dataset: Any) -> Reader | None:
     return Reader(list(sources), source, position, tasks)
 
 
-def read_tensors(dataset: Any) -> tuple[Tensor, Tensor]:
-    """All of a dataset's inputs ``[samples, ...]`` and labels ``[samples]``, after transforms."""
-    if (reader := direct_reader(dataset)) is not None:
-        x, y, _ = reader.batch(np.arange(len(dataset)))
-        return x, y
-    collate = getattr(dataset, "collate_fn", None)
-    # Its own generator keeps the loader from drawing on the global one.
-    batches = list(DataLoader(dataset, 1024, collate_fn=collate, generator=torch.Generator()))
-    return torch.cat([batch[0] for batch in batches]), torch.cat([batch[1] for batch in batches])
-
-
-def _is_plain(function: Any) -> bool:
+def is_plain(function: Any) -> bool:
     """Whether a ``__getitem__`` or collate function is a library's plain one, or this package's."""
     module = str(getattr(function, "__module__", None))
     return module.startswith(f"{__package__}.") or module in {

@@ -8,16 +8,18 @@ from typing import Any
 from lightning.pytorch import LightningDataModule
 
 from avalanche_gln._common.checks import whole_number
-from avalanche_gln._reading.batches import Batches
+from avalanche_gln._reading.batches import MOST_WORKERS, Batches
+from avalanche_gln.lightning._packages import NamesItsPackage
 from avalanche_gln.lightning._resuming import Resumable, random_state, reopen_epoch, restore_random
 
 
-class StreamDataModule(LightningDataModule):
+class StreamDataModule(NamesItsPackage, LightningDataModule):
     """Serves a benchmark's training stream, in order, as one Lightning epoch.
 
-    Batches are ``[x, y, task]`` and never span two experiences. Testing has one loader per
-    experience; so has validation, which uses ``valid_stream`` or else the test stream. A run
-    that resumes from a checkpoint goes on with the very next batch.
+    Batches are as the data set collates them, usually ``[x, y, task]``, and never span two
+    experiences. Testing has one loader per experience; so has validation, which uses
+    ``valid_stream`` or else the test stream. A run that resumes from a checkpoint goes on with the
+    very next batch.
 
     Args:
         benchmark: any Avalanche classification benchmark.
@@ -54,7 +56,7 @@ class StreamDataModule(LightningDataModule):
         self._datasets = datasets if experience is None else {experience: datasets[experience]}
         self._shuffle = bool(shuffle)
         self._seed = None if seed is None else int(seed)
-        self._num_workers = num_workers
+        self._num_workers = whole_number("num_workers", num_workers, 0, MOST_WORKERS)
         lengths = (-(-len(data) // batch_size) * train_epochs for data in self._datasets.values())
         self._ends = list(accumulate(lengths))
         self._resumed: dict[str, Any] | None = None

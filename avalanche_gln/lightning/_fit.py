@@ -1,6 +1,7 @@
 """Training through a benchmark's experiences, and testing on all of them after each."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -10,8 +11,10 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 
 from avalanche_gln._common.logits import widen
+from avalanche_gln._reading.fields import fields, label_tensor
 from avalanche_gln.lightning._checkpoint_io import AtomicCheckpointIO
 from avalanche_gln.lightning._data import StreamDataModule
+from avalanche_gln.lightning._packages import refuse_other_package
 from avalanche_gln.metrics import AccuracyMatrix
 from avalanche_gln.models import OnlineClassifier
 
@@ -28,7 +31,7 @@ def fit_stream(
     """Train through all the experiences in one ``fit``, and return the filled accuracy matrix.
 
     Before training and after each experience the module is tested on every test experience,
-    through its ``predict_step([x, y, task], batch_idx)`` if it defines one and ``module(x)``
+    through its ``predict_step(batch, batch_idx)`` if it defines one and ``module(x)``
     otherwise. Either may return logits or labels.
 
     Args:
@@ -38,6 +41,8 @@ def fit_stream(
         **trainer_options: for the ``Trainer``. Validation is off unless ``val_check_interval``
             is among them.
     """
+    plugins = _listed(trainer_options.get("plugins"))
+    refuse_other_package(module, trainer_options.get("strategy"), *plugins)
     if not isinstance(data, StreamDataModule):
         raise TypeError(f"data must be a StreamDataModule, not {type(data).__name__}.")
     if data._experience is not None:
@@ -49,8 +54,7 @@ def fit_stream(
                 "passes over each experience, use StreamDataModule(train_epochs=)."
             )
     recorder = _Recorder(data)
-    given = trainer_options.pop("callbacks", None) or []
-    callbacks = [*([given] if isinstance(given, Callback) else given), recorder]
+    callbacks = [*_listed(trainer_options.pop("callbacks", None)), recorder]
     options: dict[str, Any] = {"num_sanity_val_steps": 0, "log_every_n_steps": 1}
     if "val_check_interval" not in trainer_options:
         options["limit_val_batches"] = 0
@@ -59,6 +63,10 @@ def fit_stream(
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()
     trainer.fit(module, datamodule=data, ckpt_path=None if ckpt_path is None else str(ckpt_path))
     return recorder.matrix
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) else [] if given is None else [given]
 
 
 class _Recorder(Callback):
@@ -136,10 +144,11 @@ def _predict(
     """The predictions and the labels, after all that Lightning does to a batch on its way in."""
     batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
     batch = trainer.strategy.batch_to_device(batch, module.device)
+    labels = label_tensor(fields(batch).y)
     own_step = is_overridden("predict_step", module)
-    predictions = module.predict_step(batch, number) if own_step else module(batch[0])
+    predictions = module.predict_step(batch, number) if own_step else module(fields(batch).x)
     gated = any(isinstance(part, OnlineClassifier) for part in module.modules())
     if gated and predictions.ndim == 2:
         # Its one column before it has met a second class is no binary logit.
         predictions = widen(predictions, 2)
-    return predictions, batch[1]
+    return predictions, labels

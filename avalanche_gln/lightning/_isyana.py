@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
+from avalanche_gln._reading.fields import Batch, unpack
 from avalanche_gln.isyana import RateController
 from avalanche_gln.lightning._boundaries import experience_at, serves_whole_stream
-from avalanche_gln.lightning._unpack import Batch, unpack
 
 
 class ISYANACallback(Callback):

@@ -12,10 +12,11 @@ from torch.nn.functional import cross_entropy
 from torchmetrics import Metric, MetricCollection
 
 from avalanche_gln._common.logits import cover_labels
+from avalanche_gln._reading.fields import unpack
 from avalanche_gln.lightning._boundaries import ends_experience
 from avalanche_gln.lightning._class_parallel import ClassParallelStrategy
+from avalanche_gln.lightning._packages import NamesItsPackage
 from avalanche_gln.lightning._scores import Scores
-from avalanche_gln.lightning._unpack import unpack
 from avalanche_gln.models import GatedLinearNetwork, GrowingGating, OnlineClassifier
 
 #: Hyperparameters that a state does not depend on, so that loading cannot notice a change.
@@ -23,10 +24,10 @@ _RULE = ("lr", "saturation", "threshold", "dropout", "half_life", "width", "shri
 _SIZES = {"regions": "n_regions", "prototypes": "n_prototypes", "model_bytes": "nbytes"}
 
 
-class GLNModule(LightningModule):
+class GLNModule(NamesItsPackage, LightningModule):
     """Trains an `OnlineClassifier` to the very state that the Avalanche strategies reach.
 
-    A batch is ``(x, y)``, ``(x, y, task)`` with the task ignored, or a dict with ``"x"``, ``"y"``
+    A batch is ``(x, y)``, with any further fields ignored, or a dict with ``"x"``, ``"y"``
     and optionally ``"context"``. The module logs ``train_acc`` and ``train_loss``, taken before
     each sample's update; ``val_acc``, ``val_loss``, ``test_acc`` and ``test_loss``; and
     ``model_bytes``, with a gated network's ``regions`` and ``prototypes``.

@@ -2,22 +2,32 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
 from avalanche.distributed import DistributedHelper
 from avalanche.training.plugins.evaluation import EvaluationPlugin, default_evaluator
-from avalanche.training.templates import SupervisedTemplate
 from torch import Tensor
 
 from avalanche_gln._common.checks import flag, one_of, whole_number
 from avalanche_gln._common.logits import cover_labels
 from avalanche_gln._reading.batches import Batches
+from avalanche_gln._reading.fields import unpack
 from avalanche_gln.models import OnlineClassifier
+from avalanche_gln.strategies._checked import CheckedTemplate
 from avalanche_gln.strategies._compatibility import refuse_gradient_plugins
+from avalanche_gln.strategies._replay import replay_in_proportion, warn_of_dropped_options
 
-_LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "multiprocessing_context")
+_LOADER_OPTIONS = (
+    "num_workers",
+    "pin_memory",
+    "persistent_workers",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "worker_init_fn",
+    "timeout",
+)
 Evaluator: TypeAlias = EvaluationPlugin | Callable[[], EvaluationPlugin] | None
 
 
@@ -26,7 +36,7 @@ def arguments_for(function: Callable[..., Any], arguments: dict[str, Any]) -> di
     return {k: v for k, v in arguments.items() if k in inspect.signature(function).parameters}
 
 
-class GLNStrategy(SupervisedTemplate):
+class GLNStrategy(CheckedTemplate):
     """Trains any :class:`OnlineClassifier`: a network that was loaded, say, or a model of your own.
 
     A gated network learns one sample at a time, so the batch size changes the speed and not the
@@ -40,6 +50,11 @@ class GLNStrategy(SupervisedTemplate):
 
     The other arguments are those of Avalanche's own strategies.
     """
+
+    _KEYWORDS = ("shuffle", "drop_last", *_LOADER_OPTIONS)
+    _TRAIN_KEYWORDS = ()
+    #: The current batch's context, if it has one, as a further argument of the model.
+    _side: tuple[Tensor, ...] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -95,12 +110,6 @@ class GLNStrategy(SupervisedTemplate):
                 f"{type(self).__name__} has no gradients for Avalanche's data-parallel training "
                 "to average. Use avalanche_gln.lightning.ClassParallelStrategy."
             )
-        if isinstance(experiences, Iterator) and eval_streams is None:
-            # Avalanche would use up the iterator on finding its default evaluation stream.
-            if self.eval_every < 0:
-                eval_streams = []
-            else:
-                experiences = list(experiences)
         if not self.shuffle:
             # Passed on, so that the loaders of plugins such as Replay keep the order too.
             kwargs.setdefault("shuffle", False)
@@ -118,7 +127,7 @@ class GLNStrategy(SupervisedTemplate):
             self._before_training_iteration(**kwargs)
             self._before_forward(**kwargs)
             # Predicting and updating alternate sample by sample, so they are one call.
-            self.mb_output = self.model.learn(self.mb_x, self.mb_y)
+            self.mb_output = self.model.learn(self.mb_x, self.mb_y, *self._side)
             self._after_forward(**kwargs)
             self.loss = self.criterion()
             self._before_update(**kwargs)
@@ -127,7 +136,7 @@ class GLNStrategy(SupervisedTemplate):
 
     def forward(self) -> Tensor:
         """The logits of the current batch, with a column for every label in it."""
-        return cover_labels(self.model(self.mb_x), self.mb_y, self.model.n_classes)
+        return cover_labels(self.model(self.mb_x, *self._side), self.mb_y, self.model.n_classes)
 
     def criterion(self) -> Tensor:
         """The cross-entropy of the current batch."""
@@ -146,10 +155,10 @@ class GLNStrategy(SupervisedTemplate):
             **self._loader_options(kwargs),
         )
 
-    def make_eval_dataloader(self, **kwargs: Any) -> None:
-        """Serve the samples in order."""
-        options = self._loader_options(kwargs)
-        self.dataloader = Batches(self.adapted_dataset, self.eval_mb_size, **options)
+    def make_eval_dataloader(self, shuffle: bool = False, **kwargs: Any) -> None:
+        """Serve every sample, in order unless asked."""
+        seed, options = self.model.seed if shuffle else None, self._loader_options(kwargs)
+        self.dataloader = Batches(self.adapted_dataset, self.eval_mb_size, seed, **options)
 
     def model_adaptation(self, model: OnlineClassifier | None = None) -> OnlineClassifier:
         """Nothing to adapt: the network adds a class when it first learns one."""
@@ -157,6 +166,26 @@ class GLNStrategy(SupervisedTemplate):
 
     def make_optimizer(self, **kwargs: Any) -> None:
         """There is none."""
+
+    def _before_training_exp(self, **kwargs: Any) -> None:
+        with replay_in_proportion(self):
+            super()._before_training_exp(**kwargs)
+        warn_of_dropped_options(self.dataloader, {k: kwargs.get(k) for k in _LOADER_OPTIONS})
+
+    def _unpack_minibatch(self) -> None:
+        batch: Any = self.mbatch
+        x, y, task, context = unpack(batch)
+        rest = batch[2:] if not isinstance(batch, Mapping) else [] if task is None else [task]
+        self.mbatch = [self._on_device(part) for part in (x, y, *rest)]
+        self._side = () if context is None else (self._on_device(context),)
+
+    def _train_cleanup(self) -> None:
+        super()._train_cleanup()
+        self._side = ()
+
+    def _eval_cleanup(self) -> None:
+        super()._eval_cleanup()
+        self._side = ()
 
     def _loader_options(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         given = {name: kwargs[name] for name in _LOADER_OPTIONS if kwargs.get(name) is not None}

@@ -2,7 +2,7 @@
 
 from avalanche_gln._common.moved import keep_old_names
 from avalanche_gln._reading import batches, dataset, reader, samples
-from avalanche_gln._reading.reader import read_tensors
+from avalanche_gln._reading.collating import read_tensors
 from avalanche_gln.streams._arrays import split_classes
 from avalanche_gln.streams._benchmark import Benchmark
 from avalanche_gln.streams._digits import split_digits

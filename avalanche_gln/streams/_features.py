@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from avalanche_gln._reading.collating import read_sample
 from avalanche_gln._reading.reader import direct_reader
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark
@@ -117,7 +118,7 @@ class _Rows(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         number = bisect_right(self.starts, index) - 1
-        x = self._datasets[number][index - self.starts[number]][0]
+        x, _ = read_sample(self._datasets[number], index - self.starts[number])
         if isinstance(x, Image.Image):
             image = x if x.mode == "L" else x.convert("RGB")
             return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
@@ -144,7 +145,7 @@ def _labels(dataset: Any) -> np.ndarray:
     # A target transform would change the labels that are served, and not ``targets``.
     if (reader := direct_reader(dataset)) is not None and len(reader.sources) == 1:
         return reader.sources[0].labels[reader.position]
-    return np.array([int(dataset[index][1]) for index in range(len(dataset))], dtype=np.int64)
+    return np.array([read_sample(dataset, i)[1] for i in range(len(dataset))], dtype=np.int64)
 
 
 def _tasks(dataset: Any) -> np.ndarray:

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader, default_collate
 
 from avalanche_gln._reading.batches import Batches
-from avalanche_gln._reading.reader import direct_reader, read_tensors
+from avalanche_gln._reading.collating import read_tensors
+from avalanche_gln._reading.reader import direct_reader
 from avalanche_gln.streams import from_tensors
 
 

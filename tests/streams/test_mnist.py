@@ -6,7 +6,8 @@ import torch
 from torchvision.datasets import MNIST
 from torchvision.transforms import ToTensor
 
-from avalanche_gln._reading.reader import direct_reader, read_tensors
+from avalanche_gln._reading.collating import read_tensors
+from avalanche_gln._reading.reader import direct_reader
 from avalanche_gln.streams import permuted_mnist, split_mnist
 from tests.adapters import DATA, needs_mnist
 

@@ -115,6 +115,8 @@ class Recipe:
         context = describe(function(**arguments | self.options))
         if self.scenario not in (None, context.scenario):
             raise ValueError(f"Its scenario is {context.scenario!r}, not {self.scenario!r}.")
+        if not regrouping.is_plain(context.benchmark):
+            context = describe(regrouping.plain(context))
         if self.validation and "validation" not in arguments:
             context = describe(regrouping.held_out(context, self.validation))
         if self.order is not None and "seed" not in arguments:

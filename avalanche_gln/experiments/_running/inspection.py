@@ -7,11 +7,13 @@ import numpy as np
 import torch
 
 from avalanche_gln import streams
-from avalanche_gln._reading.reader import direct_reader, read_tensors
+from avalanche_gln._reading.collating import collates_plainly, read_batch, read_tensors
+from avalanche_gln._reading.reader import direct_reader
 from avalanche_gln.experiments._context import Context
 
 _PROBES = 64
 _REHEARSAL_SAMPLES = 32
+_MOST_EXPERIENCES, _MOST_CLASSES = 1_000, 100_000
 
 
 def describe(benchmark: Any) -> Context:
@@ -24,12 +26,25 @@ def describe(benchmark: Any) -> Context:
             "An accuracy matrix needs a test experience for each training experience, "
             f"but there are {len(test)} and {len(train)}."
         )
+    if len(train) > _MOST_EXPERIENCES:
+        raise ValueError(
+            f"It has {len(train):,} experiences, and the limit is {_MOST_EXPERIENCES:,}: each is "
+            "tested after each."
+        )
     if not all(len(experience.dataset) for experience in train + test):
         raise ValueError("One of its experiences has no samples.")
+    first = read_batch(train[0].dataset, [0])
+    if first.context is not None:
+        raise ValueError("Its samples have a 'context', which only gated networks could use.")
     labels = [set(labels_of(experience.dataset).tolist()) for experience in train + test]
     scenario = getattr(benchmark, "scenario", None) or _scenario(train, labels[: len(train)])
-    shape = tuple(train[0].dataset[0][0].shape)
+    shape = tuple(first.x.shape[1:])
     n_classes, kind = 1 + max(map(max, labels)), getattr(benchmark, "input_kind", None)
+    if n_classes > _MOST_CLASSES:
+        raise ValueError(
+            f"It has the label {n_classes - 1:,}, but labels must be below {_MOST_CLASSES:,}. "
+            "Number the classes from 0."
+        )
     return Context(benchmark, scenario, shape, n_classes, len(train), input_kind=kind)
 
 
@@ -65,7 +80,7 @@ def labels_of(dataset: Any) -> np.ndarray:
     """``[samples]`` labels, without reading the inputs where that is possible."""
     if (reader := direct_reader(dataset)) is not None and len(reader.sources) == 1:
         return reader.sources[0].labels[reader.position]
-    if hasattr(dataset, "targets"):
+    if hasattr(dataset, "targets") and collates_plainly(dataset):
         return np.array([int(label) for label in dataset.targets])
     return read_tensors(dataset)[1].numpy()
 
@@ -92,10 +107,8 @@ def fingerprint(benchmark: Any) -> str:
 
 def _spread(dataset: Any, count: int) -> tuple[torch.Tensor, torch.Tensor]:
     places = np.unique(np.linspace(0, len(dataset) - 1, count).astype(int))
-    samples = [dataset[place] for place in places.tolist()]
-    if not isinstance(samples[0][0], torch.Tensor):
-        raise ValueError(f"Its inputs must be tensors, not {type(samples[0][0]).__name__}.")
-    return torch.stack([s[0] for s in samples]), torch.tensor([int(s[1]) for s in samples])
+    batch = read_batch(dataset, places.tolist())
+    return batch.x, batch.y.long()
 
 
 def miniature(context: Context) -> streams.Benchmark:

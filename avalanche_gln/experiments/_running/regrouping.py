@@ -1,6 +1,6 @@
-"""Validation data and other orders of classes for a benchmark that is already built.
+"""Validation data, other orders of classes and plain samples for a benchmark that is already built.
 
-The experiences are subsets of the benchmark's own datasets, so their transforms stay.
+The experiences are views of the benchmark's own datasets, so their transforms stay.
 """
 
 from functools import reduce
@@ -12,9 +12,32 @@ from avalanche.benchmarks.scenarios.deprecated.classification_scenario import (
 )
 
 from avalanche_gln._common.checks import real_number
+from avalanche_gln._reading.collating import Pairs, collates_plainly, has_plain_tuples
+from avalanche_gln._reading.dataset import MemoryDataset
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.experiments._context import Context
 from avalanche_gln.experiments._running.inspection import labels_of
+
+
+def is_plain(benchmark: Any) -> bool:
+    """Whether Avalanche's own strategies read the benchmark as ours do."""
+    first = benchmark.train_stream[0]
+    # They train without the data set's collate function if the experience has no task labels.
+    collated = collates_plainly(first.dataset) or hasattr(first, "task_labels")
+    return collated and has_plain_tuples(first.dataset)
+
+
+def plain(context: Context) -> Any:
+    """The benchmark with ``[x, label, task]`` samples, whatever form its own have."""
+
+    def served(experience: Any, data: Any) -> Any:
+        labelled = hasattr(experience, "task_labels")
+        tasks = np.array(list(data.targets_task_labels)) if labelled else 0
+        return MemoryDataset.over(Pairs(data), labels_of(data), tasks)
+
+    train = [served(one, one.dataset.train()) for one in context.benchmark.train_stream]
+    test = [served(one, one.dataset.eval()) for one in context.benchmark.test_stream]
+    return _Regrouped(context, train, test)
 
 
 def held_out(context: Context, share: float) -> Any:
