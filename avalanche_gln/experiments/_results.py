@@ -18,7 +18,8 @@ class Comparison(Results):
 
     Attributes:
         configuration: benchmark, scenario, validation share, data digest, seeds, device, threads,
-            backbone, orders, tuning, the accuracy of guessing, and each order's class names.
+            backbone, orders, tuning, warnings about the data, the accuracy of guessing, and each
+            order's class names.
         versions: those of the libraries.
         methods: the rows, in the order given.
     """

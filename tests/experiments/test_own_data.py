@@ -168,3 +168,16 @@ def test_values_that_come_from_the_data_are_recorded_too():
     x = torch.cat([read_tensors(part.dataset)[0] for part in own.blobs().train_stream])
     assert growing["threshold"] == pytest.approx(float(torch.pdist(x).mean()), rel=1e-5)
     assert 1e-4 <= ranpac["ridge"] <= 100
+
+
+def test_warnings_about_the_data_reach_the_results_and_the_report(tmp_path):
+    WINE.assign(**{"<id>": WINE.index}).to_csv(path := tmp_path / "wine.csv", index=False)
+    for out in (None, tmp_path / "out"):  # The second time, the table is read from memory.
+        with pytest.warns(UserWarning, match="looks like an id") as caught:
+            result = compare("ncm", path, out=out)
+        assert sum("looks like an id" in str(one.message) for one in caught) == 1
+    [text] = Comparison.load(out).configuration["data_warnings"]
+    assert result.configuration["data_warnings"] == [text]
+    assert text.startswith("The column '<id>' looks like an id")
+    assert "&lt;id&gt;&#x27; looks like an id" in (out / "report.html").read_text()
+    assert compare("ncm", "digits").configuration["data_warnings"] == []

@@ -143,7 +143,7 @@ def _problems(comparison: Results) -> list[str]:
 def _provenance(comparison: Results) -> dict[str, object]:
     machines = {run.machine for row in comparison.methods for run in row.finished}
     libraries = ", ".join(f"{name} {number}" for name, number in comparison.versions.items())
-    told = ("classes", "chance", "chance_when_trained")
+    told = ("classes", "chance", "chance_when_trained", "data_warnings")
     rest = {k: v for k, v in comparison.configuration.items() if k not in told and v is not None}
     return rest | {
         "libraries": libraries,

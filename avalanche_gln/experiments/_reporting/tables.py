@@ -187,10 +187,11 @@ def matrices(comparison: Results, columns: int) -> str:
 
 
 def warnings(comparison: Results) -> list[str]:
-    """Each flag and each distinct warning of each method."""
+    """Each warning about the data, and each flag and each distinct warning of each method."""
+    data = [f"the data: {text}" for text in comparison.configuration.get("data_warnings", ())]
     lines = (
         f"{method.label}: {text}"
         for method in comparison.methods
         for text in (*method.flags, *(text for run in method.runs for text in run.warnings))
     )
-    return list(dict.fromkeys(lines))
+    return [*data, *dict.fromkeys(lines)]

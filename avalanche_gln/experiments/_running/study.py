@@ -13,6 +13,7 @@ from avalanche_gln.experiments._measurements import MethodResult
 from avalanche_gln.experiments._names import ConfigurationError, Method
 from avalanche_gln.experiments._running import inspection, plan
 from avalanche_gln.experiments._running.data import Recipe
+from avalanche_gln.experiments._running.data_warnings import DataWarnings
 from avalanche_gln.experiments._running.runner import Runner, Stream, Task
 from avalanche_gln.experiments._running.tuning import Space, Tuning
 
@@ -38,6 +39,7 @@ class Study:
         self._shuffled = by_default if orders is None else orders == "shuffled"
         self._recipe, self._runner, self._seeds = recipe, runner, seeds
         self._tuning: dict[str, Any] | None = None
+        self._warnings = DataWarnings()
         first = self._stream(recipe, seeds[0])
         self._context = context = first.context
         named = getattr(context.benchmark, "class_names", None) and not isinstance(
@@ -55,7 +57,7 @@ class Study:
         """Replace each row by its winner on validation data, with the first seed and its order."""
         tuning = Tuning(self._methods, self._describe, spaces, trials)
         share, seed = validation or _TUNING_SHARE, self._seeds[0]
-        stream = self._stream(replace(self._recipe, validation=share), seed)
+        stream = self._stream(replace(self._recipe, validation=share), seed, "While tuning: ")
         self._rows = tuning.winners(self._runner, stream, seed)
         self._tuning = {"trials": trials, "validation": float(share), "seed": seed}
 
@@ -87,6 +89,7 @@ class Study:
             "validation": float(self._recipe.validation),
             "tuning": self._tuning,
             "data": hashlib.sha256(digests.encode()).hexdigest(),
+            "data_warnings": self._warnings.texts,
             "seeds": self._seeds,
             "device": self._runner.device,
             "threads": self._runner.threads,
@@ -96,9 +99,10 @@ class Study:
             "classes": {name: inspection.class_names(s.context) for name, s in streams.items()},
         }
 
-    def _stream(self, recipe: Recipe, seed: int) -> Stream:
+    def _stream(self, recipe: Recipe, seed: int, role: str = "") -> Stream:
         ordered = replace(recipe, order=seed) if self._shuffled else recipe
-        return Stream.of(ordered, self._runner.progress)
+        with self._warnings.recording(role):
+            return Stream.of(ordered, self._runner.progress)
 
     def _describe(self, method: Method) -> plan.Row:
         # A user's function gets no built-in benchmark's settings by sharing its name, and

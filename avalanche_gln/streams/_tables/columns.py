@@ -20,6 +20,8 @@ class Columns:
     numbers: dict[str, np.ndarray] = field(default_factory=dict)
     categories: dict[str, list[str]] = field(default_factory=dict)
     texts: dict[str, list[str]] = field(default_factory=dict)
+    #: The names of those that look like ids.
+    ids: list[str] = field(default_factory=list)
 
 
 def sort_columns(
@@ -35,7 +37,14 @@ def sort_columns(
     The ``training`` rows alone decide a column's kind, unless ``categories`` or ``text`` does.
     """
     rows = np.sort(training).astype(np.int64).tobytes()
-    return _sort(tuple(tables), tuple(names), rows, decimal, tuple(categories), tuple(text))
+    found = _sort(tuple(tables), tuple(names), rows, decimal, tuple(categories), tuple(text))
+    for name in found.ids:
+        warnings.warn(
+            f"The column {name!r} looks like an id, which may give the label away or drown the "
+            "other columns. Name it in ignore to leave it out.",
+            stacklevel=3,
+        )
+    return found
 
 
 # A comparison asks again for each seed, once for its validation runs and once for its tests.
@@ -67,14 +76,14 @@ def _sort(
         elif not declared and _is_text(seen):
             found.texts[name] = _strings(cells)
             if len(names) > 1 and seen.is_unique and _words(seen) == 1:
-                _warn_of_ids(name)
+                found.ids.append(name)
         else:
             found.categories[name] = as_names(cells)
     usual = cache(lambda: decimal_mark(cells.iloc[training] for cells in numeric.values()))
     for name, cells in numeric.items():
         found.numbers[name] = read_numbers(cells, decimal, usual, partial(_locate, tables, name))
         if _counts_rows(found.numbers[name][: len(tables[0].cells)]):
-            _warn_of_ids(name)
+            found.ids.append(name)
     if not (found.numbers or found.categories or found.texts):
         raise ValueError(f"{tables[0].title} has no column to learn from, besides the label.")
     return found
@@ -125,11 +134,3 @@ def _is_text(cells: pd.Series) -> bool:
 
 def _counts_rows(values: np.ndarray) -> bool:
     return len(values) > 20 and bool((np.diff(values) == 1).all())
-
-
-def _warn_of_ids(name: str) -> None:
-    warnings.warn(
-        f"The column {name!r} looks like an id, which may give the label away or drown the other "
-        "columns. Name it in ignore to leave it out.",
-        stacklevel=5,
-    )
