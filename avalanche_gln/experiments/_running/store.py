@@ -37,7 +37,7 @@ class Store:
             raise ConfigurationError(f"Cannot write to the folder {out}: {reason}.") from error
 
     def __enter__(self) -> "Store":
-        self._lock = FileLock(self.folder / ".lock", blocking=False)
+        self._lock = FileLock(self.folder / ".lock", timeout=0)
         try:
             self._lock.acquire()
         except Timeout:
