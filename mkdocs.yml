@@ -66,6 +66,7 @@ nav:
       - gpu.md
       - saving.md
       - checkpoints.md
+      - limits.md
   - Results:
       - thesis-results.md
       - isyana-results.md

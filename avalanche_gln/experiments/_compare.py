@@ -24,6 +24,7 @@ from avalanche_gln.experiments._running.store import Store
 
 ORDERS = ("fixed", "shuffled")
 EVALUATIONS = ("all", "seen", "last")
+_MOST = {"threads": 1024, "jobs": 256, "trials": 1000}
 
 
 class NotSavedError(OSError):
@@ -170,5 +171,7 @@ def _check_names(benchmark: Any, scenario: Any, orders: Any) -> None:
 
 def _check_numbers(**numbers: Any) -> None:
     for name, value in numbers.items():
-        if not isinstance(value, Integral) or value < 1:
-            raise ConfigurationError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+        if not isinstance(value, Integral) or not 1 <= value <= _MOST[name]:
+            raise ConfigurationError(
+                f"{name} must be a whole number from 1 to {_MOST[name]}, not {value!r}."
+            )

@@ -17,6 +17,8 @@ from avalanche_gln._reading.samples import Samples
 Scenario = Literal["domain", "class", "task"]
 InputKind = Literal["pixels", "embeddings", "table"]
 
+MAX_EXPERIENCES = 1_000
+
 
 class Benchmark(ClassificationScenario):
     """An Avalanche benchmark served from memory.

@@ -1,5 +1,6 @@
 """A benchmark from a folder of images by class."""
 
+import math
 import os
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from avalanche_gln.streams._split import Splitter
 _KINDS = ("avif", "bmp", "gif", "jfif", "jpeg", "jpg", "pgm", "png", "ppm", "tif", "tiff", "webp")
 _SUFFIXES = tuple(f".{kind}" for kind in _KINDS)
 _TEST_NAMES = ("test", "val", "valid", "validation")
+_MAX_SIDE = 2048
 
 
 def from_folder(
@@ -46,7 +48,9 @@ def from_folder(
     splitter = Splitter(n_experiences, seed, scenario, validation, test_share)
     named = features is not None and not isinstance(features, nn.Module)
     if image_size is not None:
-        image_size = whole_number("image_size", image_size, 1)
+        # Without a backbone, the limit on all the pixels together applies.
+        most = math.inf if features is None else _MAX_SIDE
+        image_size = whole_number("image_size", image_size, 1, most)
     if image_size is not None and named:
         raise ValueError(f"Leave out image_size: the backbone {features} sets the size itself.")
     parts = [_labelled_images(root) for root in _roots(folder, test)]

@@ -7,7 +7,13 @@ from torchvision.datasets import MNIST
 
 from avalanche_gln._common.checks import whole_number
 from avalanche_gln._reading.samples import Samples
-from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options, split_by_class
+from avalanche_gln.streams._benchmark import (
+    MAX_EXPERIENCES,
+    Benchmark,
+    Scenario,
+    check_options,
+    split_by_class,
+)
 from avalanche_gln.streams._root import Root, data_root, missing_data
 
 _FILES = [name.removesuffix(".gz") for name, _ in MNIST.resources]
@@ -54,13 +60,14 @@ def permuted_mnist(
     those of :func:`split_mnist`.
 
     Args:
-        n_experiences: the number of permutations. A longer stream extends a shorter one.
+        n_experiences: the number of permutations, up to 1,000. A longer stream extends a
+            shorter one.
         scenario: ``"domain"`` labels an image with its digit, ``"task"`` adds a task label, and
             ``"class"`` gives experience i the labels ``10 i`` to ``10 i + 9``.
         seed: fixes the permutations.
     """
     check_options(scenario, validation)
-    whole_number("n_experiences", n_experiences, 1)
+    whole_number("n_experiences", n_experiences, 1, MAX_EXPERIENCES)
     random = np.random.RandomState(whole_number("seed", seed, 0, 2**32 - 1))
     orders = [random.permutation(28 * 28) for _ in range(n_experiences)]
     step = 10 if scenario == "class" else 0

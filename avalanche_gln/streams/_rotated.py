@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from numbers import Real
 
 import numpy as np
@@ -17,6 +18,7 @@ from avalanche_gln.streams._mnist import load_mnist
 from avalanche_gln.streams._root import Root
 
 _ISYANA_ANGLES = (38, 141, 73, 138, 134, 80, 145, 130, 72, 135)
+_MAX_ANGLES = 100
 
 
 def rotated_mnist(
@@ -36,14 +38,17 @@ def rotated_mnist(
 
     Args:
         n_experiences: how many of the angles to use, from the first. None uses them all.
+            The limit is 100.
         angles: in degrees, anticlockwise. The default is the ten behind ISYANA's figures.
     """
     check_options(scenario, validation)
-    chosen = list(angles) if isinstance(angles, Iterable) else []
+    chosen = list(islice(angles, _MAX_ANGLES + 1)) if isinstance(angles, Iterable) else []
     if not chosen or not all(isinstance(a, Real) and math.isfinite(a) for a in chosen):
         raise ValueError(f"angles must be a list of finite numbers of degrees, not {angles!r}.")
     if n_experiences is not None:
-        whole_number("n_experiences", n_experiences, 1, len(chosen))
+        whole_number("n_experiences", n_experiences, 1, min(len(chosen), _MAX_ANGLES))
+    elif len(chosen) > _MAX_ANGLES:
+        raise ValueError(f"There may be {_MAX_ANGLES} angles at most, since each takes 55 MB.")
     step = 10 if scenario == "class" else 0
     train, test = (
         [

@@ -9,6 +9,7 @@ import numpy as np
 from avalanche_gln._common.checks import real_number, whole_number
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import (
+    MAX_EXPERIENCES,
     Benchmark,
     InputKind,
     Scenario,
@@ -17,8 +18,6 @@ from avalanche_gln.streams._benchmark import (
     take_classes,
 )
 from avalanche_gln.streams._labels import class_names, experience_names, listing
-
-MAX_EXPERIENCES = 1_000
 
 Names = Sequence[Sequence[str]]
 

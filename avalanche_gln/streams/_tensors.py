@@ -1,6 +1,7 @@
 """A benchmark from the user's own tensors."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.streams._benchmark import Benchmark, Scenario, check_options
+
+_MAX_PAIRS = 10_000
 
 
 def from_tensors(
@@ -41,10 +44,7 @@ def from_tensors(
         [[0, 1], [2, 3]]
     """
     check_options(scenario, validation)
-    train_parts = [
-        _samples(pair, f"train[{number}]", token_ids) for number, pair in enumerate(train)
-    ]
-    test_parts = [_samples(pair, f"test[{number}]", token_ids) for number, pair in enumerate(test)]
+    train_parts, test_parts = _parts(train, "train", token_ids), _parts(test, "test", token_ids)
     if not train_parts or len(train_parts) != len(test_parts):
         raise ValueError(
             "train and test need one (x, y) pair for each of at least one experience, "
@@ -54,6 +54,16 @@ def from_tensors(
     if len(shapes) > 1:
         raise ValueError(f"All samples must have one shape, but there are {sorted(shapes)}.")
     return Benchmark(train_parts, test_parts, scenario, validation)
+
+
+def _parts(pairs: Iterable[Any], name: str, token_ids: bool) -> list[Samples]:
+    listed = list(islice(pairs, _MAX_PAIRS + 1))
+    if len(listed) > _MAX_PAIRS:
+        raise ValueError(
+            f"{name} may have {_MAX_PAIRS:,} pairs at most, one for each experience. For an online "
+            "stream, cut a few experiences up with Avalanche's split_online_stream."
+        )
+    return [_samples(pair, f"{name}[{number}]", token_ids) for number, pair in enumerate(listed)]
 
 
 def _samples(pair: Any, name: str, token_ids: bool) -> Samples:

@@ -13,6 +13,8 @@ _DEFAULTS |= {"standardize": False, "clip": None}
 #: Embeddings and tables come at any scale, and with few samples a class, so they need more steps.
 #: Without clipping, the step on a last batch of two or three samples can undo an epoch.
 _FOR_VECTORS = {"standardize": True, "clip": 1.0, "hidden": [256], "epochs": 5, "batch_size": 64}
+_MOST_EPOCHS = 10_000
+MOST_IN_A_BATCH = 2**20
 
 
 def record(
@@ -50,8 +52,8 @@ def arguments(
         "model": model,
         "optimizer": descent,
         "criterion": torch.nn.CrossEntropyLoss(),
-        "train_epochs": whole_number("epochs", epochs, 1),
-        "train_mb_size": whole_number("batch_size", batch_size, 1),
+        "train_epochs": whole_number("epochs", epochs, 1, _MOST_EPOCHS),
+        "train_mb_size": whole_number("batch_size", batch_size, 1, MOST_IN_A_BATCH),
         "eval_mb_size": 1024,
         "device": context.device,
         "evaluator": EvaluationPlugin(),

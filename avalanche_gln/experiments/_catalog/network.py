@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from avalanche_gln._common.checks import whole_number
 
 _MOST_DEVIATIONS = 10
+_MOST_LAYERS, _MOST_NEURONS, _MOST_WEIGHTS = 100, 2**16, 2**28
 
 
 def mlp(
@@ -27,6 +28,7 @@ def mlp(
     if not isinstance(hidden, list | tuple):
         raise ValueError(f"hidden must list the layers' widths, like [100], not {hidden!r}.")
     widths = [math.prod(shape), *(whole_number("hidden", n, 1) for n in hidden)]
+    _check_size([*widths, n_classes])
     body = nn.Sequential(nn.Flatten())
     if typical is not None:
         body.append(Standardize(typical.flatten(1)))
@@ -35,6 +37,19 @@ def mlp(
     if multi_head:
         return MultiHead(body, widths[-1], n_classes)
     return body.append(nn.Linear(widths[-1], n_classes))
+
+
+def _check_size(widths: list[int]) -> None:
+    for what, count, most in (
+        ("hidden layers", len(widths) - 2, _MOST_LAYERS),
+        ("hidden neurons", sum(widths[1:-1]), _MOST_NEURONS),
+        ("weights", sum(a * b for a, b in pairwise(widths)), _MOST_WEIGHTS),
+    ):
+        if count > most:
+            raise ValueError(
+                f"The network would have {count:,} {what}, and the limit is {most:,}. Make hidden "
+                "smaller."
+            )
 
 
 class Standardize(nn.Module):

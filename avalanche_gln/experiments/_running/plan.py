@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +18,7 @@ from avalanche_gln.experiments._running.digests import code_digest
 from avalanche_gln.experiments._running.job import Job, rehearse
 
 _TRAITS = ("keeps_samples", "uses_task_ids", "sees_future")
+_MOST_SEEDS = 1000
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,9 @@ def checked_device(device: Any, remote: bool) -> str:
 
 def checked_seeds(seeds: Iterable[int]) -> list[int]:
     """The seeds as a list of distinct integers."""
-    listed = list(seeds) if isinstance(seeds, Iterable) else []
+    listed = list(islice(seeds, _MOST_SEEDS + 1)) if isinstance(seeds, Iterable) else []
+    if len(listed) > _MOST_SEEDS:
+        raise ConfigurationError(f"There may be {_MOST_SEEDS} seeds at most.")
     whole = all(isinstance(seed, Integral) and 0 <= seed < 2**32 for seed in listed)
     if not listed or not whole or len(set(listed)) < len(listed):
         raise ConfigurationError(

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from avalanche_gln._common.checks import whole_number
 from avalanche_gln.streams._versions import file_version
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -30,6 +31,10 @@ class Format:
     separator: str | None = None
     encoding: str = "utf-8"
     skip_rows: int = 0
+
+    def __post_init__(self) -> None:
+        # Pandas makes a set of the numbers of all the lines to skip.
+        whole_number("skip_rows", self.skip_rows, 0, 1_000_000)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,8 @@ from avalanche_gln._common.checks import flag, real_number, whole_number
 from avalanche_gln.experiments._catalog import gradient
 from avalanche_gln.experiments._context import Context
 
+_MOST_LATENT = 2**14
+
 
 def build(
     context: Context, generator_lr: float, latent_size: int, distill: bool, **training: Any
@@ -17,7 +19,7 @@ def build(
 
     solver = gradient.arguments(context, **training)
     latent_size, rate = (
-        whole_number("latent_size", latent_size, 1),
+        whole_number("latent_size", latent_size, 1, _MOST_LATENT),
         real_number("generator_lr", generator_lr),
     )
     vae = generator.vae_strategy(context.input_shape, latent_size, rate, solver)
