@@ -171,7 +171,7 @@ def _check_names(benchmark: Any, scenario: Any, orders: Any) -> None:
 
 def _check_numbers(**numbers: Any) -> None:
     for name, value in numbers.items():
-        if not isinstance(value, Integral) or not 1 <= value <= _MOST[name]:
+        if not isinstance(value, Integral) or not 1 <= int(value) <= _MOST[name]:
             raise ConfigurationError(
                 f"{name} must be a whole number from 1 to {_MOST[name]}, not {value!r}."
             )

@@ -28,6 +28,7 @@ class CheckedTemplate(SupervisedTemplate):
     It also reads a batch that is a dict, or that has fields which are no tensors.
     """
 
+    mbatch: Any
     #: What ``train`` and ``eval`` both read, and what only ``train`` does.
     _KEYWORDS: ClassVar[tuple[str, ...]] = (*_SWITCHES, "num_workers", "ffcv_args")
     _TRAIN_KEYWORDS: ClassVar[tuple[str, ...]] = (
@@ -75,7 +76,7 @@ class CheckedTemplate(SupervisedTemplate):
             whole_number("num_workers", kwargs["num_workers"], 0, MOST_WORKERS)
 
     def _unpack_minibatch(self) -> None:
-        batch: Any = self.mbatch
+        batch = self.mbatch
         if isinstance(batch, Mapping):
             batch = [part for part in unpack(batch)[:3] if part is not None]
         # Avalanche fails on a field that is no tensor, such as the names of files.

@@ -173,7 +173,7 @@ class GLNStrategy(CheckedTemplate):
         warn_of_dropped_options(self.dataloader, {k: kwargs.get(k) for k in _LOADER_OPTIONS})
 
     def _unpack_minibatch(self) -> None:
-        batch: Any = self.mbatch
+        batch = self.mbatch
         x, y, task, context = unpack(batch)
         rest = batch[2:] if not isinstance(batch, Mapping) else [] if task is None else [task]
         self.mbatch = [self._on_device(part) for part in (x, y, *rest)]
