@@ -7,6 +7,7 @@ changes the object's class only; values and gradients are those of an unwatched 
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from torch import Tensor
@@ -50,18 +51,15 @@ class Follower:
         """
         if isinstance(tensor, _Marked):
             tensor.listeners.append((self, listener))
-        elif type(tensor) is Tensor:
-            tensor.__class__ = _Marked
+        else:
+            tensor.__class__ = _marked(type(tensor))
             vars(tensor)["listeners"] = [(self, listener)]
-        else:  # Another library's subclass must keep its class.
-            listener(tensor)
-            return
         self._marked.append(tensor)
 
     def redirect(self, tensor: Tensor, replacement: Tensor) -> None:
         """Have later uses of ``tensor``, such as after an in-place activation, get the other."""
-        if type(tensor) is Tensor and replacement is not tensor:
-            tensor.__class__ = _Marked
+        if not isinstance(tensor, _Marked) and replacement is not tensor:
+            tensor.__class__ = _marked(type(tensor))
             vars(tensor).update(listeners=[], replacement=replacement)
             self._marked.append(tensor)
 
@@ -80,6 +78,7 @@ _Listeners = list[tuple[Follower, Listener]]
 class _Marked(Tensor):
     listeners: _Listeners
     replacement: Tensor | None = None
+    unmarked: type[Tensor] = Tensor
 
     @classmethod
     def __torch_function__(
@@ -106,6 +105,12 @@ class _Marked(Tensor):
         return result
 
 
+@cache
+def _marked(kind: type[Tensor]) -> type[_Marked]:
+    """The mark for a class. Another library's subclass keeps its methods, and gets them back."""
+    return _Marked if kind is Tensor else type(kind.__name__, (_Marked, kind), {"unmarked": kind})
+
+
 def _same_neurons(tensor: Tensor, result: Any) -> bool:
     return isinstance(result, Tensor) and result.shape[:2] == tensor.shape[:2]
 
@@ -115,8 +120,8 @@ def _mark(listeners: _Listeners, tensor: Tensor) -> None:
         follower.follow(tensor, listener)
 
 
-def _unmark(tensor: Tensor) -> _Listeners:
-    tensor.__class__ = Tensor
+def _unmark(tensor: Any) -> _Listeners:
+    tensor.__class__ = tensor.unmarked
     vars(tensor).pop("replacement", None)
     return vars(tensor).pop("listeners")
 

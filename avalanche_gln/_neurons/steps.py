@@ -38,7 +38,7 @@ class StepScaler:
         for name in {id(layer.weight): name for name, layer in layers.items()}.values():
             weight = layers[name].weight
             rows = factors[name].to(weight).view(-1, *[1] * (weight.ndim - 1))
-            if (group := _plain_sgd_group(optimizer, weight)) is not None:
+            if (group := plain_sgd_group(optimizer, weight)) is not None:
                 self._plain.append((weight, rows, group))
                 continue
             if name not in self._copies or _kind(self._copies[name]) != _kind(weight):
@@ -69,7 +69,7 @@ class StepScaler:
         self._copied, self._plain, self._handle = [], [], None
 
 
-def _plain_sgd_group(optimizer: Optimizer | None, weight: Tensor) -> dict[str, Any] | None:
+def plain_sgd_group(optimizer: Optimizer | None, weight: Tensor) -> dict[str, Any] | None:
     """The weight's parameter group, if its step is exactly ``-lr * gradient``."""
     # A hook that is there already, such as a second rate plugin's, may change the step.
     if type(optimizer) is SGD and not getattr(optimizer, "_optimizer_step_post_hooks", True):

@@ -10,6 +10,7 @@ from avalanche.evaluation.metric_results import AlternativeValues, MetricValue, 
 from avalanche.training import JointTraining
 
 from avalanche_gln.metrics import AccuracyMatrix
+from avalanche_gln.strategies._experiences import whole_experience
 
 
 class AccuracyMatrixPlugin(SupervisedPlugin):
@@ -51,7 +52,7 @@ class AccuracyMatrixPlugin(SupervisedPlugin):
         if isinstance(strategy, JointTraining):  # It fires this hook once, for all experiences.
             self._n_trained = len(list(strategy._experiences))
             return
-        number = _whole(strategy.experience).current_experience
+        number = whole_experience(strategy.experience).current_experience
         if number not in (self._n_trained - 1, self._n_trained):
             raise ValueError(
                 "An accuracy matrix needs the experiences trained in their order, but experience "
@@ -61,7 +62,7 @@ class AccuracyMatrixPlugin(SupervisedPlugin):
         self._n_trained = number + 1
 
     def before_eval_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        experience = _whole(strategy.experience)
+        experience = whole_experience(strategy.experience)
         self._column = None
         if experience.origin_stream.name != self.stream:
             return
@@ -103,12 +104,6 @@ class AccuracyMatrixPlugin(SupervisedPlugin):
             strategy.evaluator.publish_metric_value(
                 MetricValue(self, f"AccuracyMatrix/{name}", value, strategy.clock.train_iterations)
             )
-
-
-def _whole(experience: Any) -> Any:
-    """The experience that ``experience`` is a part of, or itself, with its number readable."""
-    origin = getattr(experience.logging(), "origin_experience", None)
-    return (experience if origin is None else origin).logging()
 
 
 def _picture(metric: AccuracyMatrix) -> TensorImage:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from avalanche_gln._common.checks import real_number, seed_number
+from avalanche_gln._neurons.batch_axis import BatchAxis
 from avalanche_gln._neurons.hooks import OnePass
 from avalanche_gln._neurons.layers import HiddenLayers, Layer, LayerList
 from avalanche_gln.strategies._experiences import (
@@ -84,12 +85,17 @@ class XdGPlugin(OrdinaryStepPlugin):
         model = strategy.model
         self._layers.check(model)
         modes = [(module, module.training) for module in model.modules()]
+        sequences: dict[str, BatchAxis] = {}
         with OnePass.suspended(model), torch.enable_grad():
             hooks = OnePass(model)
             try:
                 model.eval()
-                self._layers.survey(model, hooks)
-                strategy.forward()
+                for name, layer in self._layers.survey(model, hooks).items():
+                    if isinstance(layer, nn.Linear):
+                        hooks.on_output(layer, partial(_note_sequence, sequences, name))
+                logits = strategy.forward()
+                for name, output in sequences.items() if isinstance(logits, Tensor) else ():
+                    self._layers.batch_axis(name, output, logits)
             finally:
                 hooks.close()
                 for module, mode in modes:
@@ -100,7 +106,8 @@ class XdGPlugin(OrdinaryStepPlugin):
         self, name: str, layer: Layer, tasks: Tensor, turns: Iterator[int], output: Tensor
     ) -> Tensor:
         # A multi-task model may run the layer once per task, in order of task label.
-        whole_batch = len(output) == len(tasks)
+        axis = self._batch_axis(name, layer, tasks, output)
+        whole_batch = output.shape[axis] == len(tasks)
         rows = tasks if whole_batch else tasks.new_tensor([next(turns)])
         labels, index = rows.unique(return_inverse=True)
         width = len(layer.weight)
@@ -108,7 +115,25 @@ class XdGPlugin(OrdinaryStepPlugin):
         gates = torch.stack(masks).to(output)[index]
         if isinstance(layer, nn.Conv2d):
             return output * gates[:, :, None, None]
-        return output * gates.view(len(gates), *[1] * (output.ndim - 2), width)
+        shape = [1] * (output.ndim - 1) + [width]
+        shape[axis] *= len(gates)
+        return output * gates.view(shape)
+
+    def _batch_axis(self, name: str, layer: Layer, tasks: Tensor, output: Tensor) -> int:
+        if isinstance(layer, nn.Conv2d) or output.ndim <= 2:
+            return 0
+        known = self._layers.batch_axes
+        if name not in known and len(tasks) in output.shape[1:-1] and len(tasks.unique()) > 1:
+            raise ValueError(
+                f"XdGPlugin cannot tell which axis of layer {name!r}, of shape "
+                f"{list(output.shape)}, runs over the samples. Use another batch size."
+            )
+        return known.get(name, 0)
+
+
+def _note_sequence(sequences: dict[str, BatchAxis], name: str, output: Tensor) -> None:
+    if output.ndim > 2:
+        sequences.setdefault(name, BatchAxis(output))
 
 
 @lru_cache(maxsize=4096)
