@@ -2,9 +2,10 @@
 
     OMP_NUM_THREADS=1 python benchmarks/isyana_speed.py [--benchmarks split permuted omniglot]
 
-A step is the time from one iteration's end to the next, so it includes loading the batch. The
-strategies take turns in short bursts, so that a change in the machine's speed meets them all;
-each figure is a median. The data is random, in the shapes of the paper's benchmarks.
+A step's cost is the processor time of a whole task over its batches, so it includes loading them
+and all that a rule does only now and then. The strategies take turns, so that a change in the
+machine's speed meets them all, and each figure is the median round's. The data is random, in the
+shapes and amounts of the paper's benchmarks.
 """
 
 import argparse
@@ -13,10 +14,8 @@ import statistics
 import time
 import warnings
 from collections import namedtuple
-from itertools import pairwise
 
 import torch
-from avalanche.core import SupervisedPlugin
 from avalanche.training import Naive
 from avalanche.training.plugins import EvaluationPlugin
 
@@ -24,88 +23,84 @@ from avalanche_gln.experiments import Context
 from avalanche_gln.strategies import ISYANAPlugin
 from avalanche_gln.streams import from_tensors
 
-Protocol = namedtuple("Protocol", ["width", "batch_size", "n_classes", "last_task"])
+Protocol = namedtuple("Protocol", ["width", "batch_size", "n_classes", "n_batches", "last_task"])
 PROTOCOLS = {
-    "split": Protocol(256, 128, 2, 2),
-    "permuted": Protocol(500, 128, 10, 2),
-    "omniglot": Protocol(500, 32, 10, 50),
+    "split": Protocol(256, 128, 2, 94, 2),
+    "permuted": Protocol(500, 128, 10, 469, 2),
+    "omniglot": Protocol(500, 32, 10, 92, 50),
 }
 VARIANTS = {
     "Naive": None,
-    "published, similarity on": {"rule": "published", "similarity": True},
-    "published, similarity off": {"rule": "published", "similarity": False},
-    "protective, similarity on": {"rule": "protective", "similarity": True},
-    "protective, similarity off": {"rule": "protective", "similarity": False},
+    "published": {"rule": "published"},
+    "published, no similarity": {"rule": "published", "similarity": False},
+    "protective": {"rule": "protective"},
+    "directional": {"rule": "directional"},
+    "directional, no boundaries": {"rule": "directional", "boundaries": "none"},
+    "directional, rank 32": {"rule": "directional", "rank": 32},
 }
-
-
-class Stopwatch(SupervisedPlugin):
-    def before_training_exp(self, strategy, **kwargs):
-        self.times = []
-
-    def after_training_iteration(self, strategy, **kwargs):
-        self.times.append(time.perf_counter())
+OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
 
 def make_stream(protocol, timed):
-    """Twenty batches for each of the ``timed`` tasks, and one for each of the others."""
-    sizes = [protocol.batch_size * (20 if t in timed else 1) for t in range(1, timed[-1] + 1)]
+    """The ``timed`` tasks have their full length, and the others one batch."""
+    lengths = [protocol.n_batches if t in timed else 1 for t in range(1, timed[-1] + 1)]
+    sizes = [protocol.batch_size * length for length in lengths]
     pairs = [(torch.rand(n, 1, 28, 28), torch.arange(n) % protocol.n_classes) for n in sizes]
     return from_tensors(pairs, pairs, "task").train_stream
 
 
-def make_strategy(protocol, options):
+def make_strategy(protocol, optimizer, options):
     model = Context(None, "task", (1, 28, 28), protocol.n_classes, 0).mlp([protocol.width] * 2)
     return Naive(
         model=model,
-        optimizer=torch.optim.SGD(model.parameters(), 0.01),
+        optimizer=OPTIMIZERS[optimizer](model.parameters(), 0.001),
         criterion=torch.nn.CrossEntropyLoss(),
         train_mb_size=protocol.batch_size,
-        plugins=[Stopwatch()] + ([ISYANAPlugin(**options)] if options else []),
+        plugins=[ISYANAPlugin(**options)] if options else [],
         evaluator=EvaluationPlugin(loggers=[]),
     )
 
 
-def median_steps(contenders, rounds):
-    """Milliseconds per step of each (strategy, experience), trained afresh in every round."""
-    steps = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, (strategy, experience) in contenders.items():
-            trial = copy.deepcopy(strategy)
-            trial.train(experience, pin_memory=False)
-            steps[name] += [b - a for a, b in pairwise(trial.plugins[0].times[2:])]
-    return {name: 1e3 * statistics.median(values) for name, values in steps.items()}
+def seconds(strategy, experience):
+    """To train a copy of the strategy."""
+    trial, start = copy.deepcopy(strategy), time.process_time()
+    trial.train(experience, pin_memory=False)
+    return time.process_time() - start
 
 
-def report(protocol, rounds):
-    """Each variant's step in task 2 beside Naive's, and beside its own in the last task."""
+def report(protocol, arguments):
+    """Each variant's step beside Naive's, in task 2 and in the last one."""
     timed = sorted({2, protocol.last_task})
     stream, contenders = make_stream(protocol, timed), {}
-    for variant, options in VARIANTS.items():
-        strategy = make_strategy(protocol, options)
+    for variant in ["Naive", *arguments.variants]:
+        strategy = make_strategy(protocol, arguments.optimizer, VARIANTS[variant])
         for task in timed:
             strategy.train(stream[strategy.clock.train_exp_counter : task - 1], pin_memory=False)
             contenders[variant, task] = copy.deepcopy(strategy), stream[task - 1]
-    steps = median_steps(contenders, rounds)
-    for (variant, task), step in steps.items():
-        name, base = ("Naive", steps["Naive", 2]) if task == 2 else ("task 2", steps[variant, 2])
-        print(f"  {variant:28}task {task:<3}{step:6.2f} ms  {step / base:.2f} × {name}")
+    rounds = [{k: seconds(*v) for k, v in contenders.items()} for _ in range(arguments.rounds)]
+    for variant, task in contenders:
+        step = 1e3 * statistics.median(one[variant, task] for one in rounds) / protocol.n_batches
+        ratio = statistics.median(one[variant, task] / one["Naive", task] for one in rounds)
+        print(f"  {variant:28}task {task:<3}{step:6.2f} ms  {ratio:.2f} × Naive")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--benchmarks", nargs="*", choices=PROTOCOLS, default=list(PROTOCOLS))
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=list(VARIANTS)[1:])
+    parser.add_argument("--optimizer", choices=OPTIMIZERS, default="sgd")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tiny", action="store_true", help="only show that the script runs")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "No loggers specified")
     torch.manual_seed(0)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)")
     if arguments.tiny:
-        return report(Protocol(4, 2, 2, 3), 1)
+        arguments.rounds = 1
+        return report(Protocol(4, 2, 2, 3, 3), arguments)
     for name in arguments.benchmarks:
         print(f"\n{name}")
-        report(PROTOCOLS[name], arguments.rounds)
+        report(PROTOCOLS[name], arguments)
 
 
 if __name__ == "__main__":

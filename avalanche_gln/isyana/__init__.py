@@ -1,4 +1,4 @@
-"""ISYANA's per-neuron learning rates, free of any training framework.
+"""ISYANA's learning rates, for each neuron or for each direction, free of any training framework.
 
 Mao, Weng, Pratama and Yapp, "Continual Learning via Inter-Task Synaptic Mapping" (2021).
 """

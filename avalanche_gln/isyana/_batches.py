@@ -8,16 +8,18 @@ from torch import Tensor, nn
 
 from avalanche_gln._common.logits import UNSEEN
 from avalanche_gln._neurons.layers import Layer
+from avalanche_gln._neurons.targets import marked_classes
 
 
-def per_neuron(layer: Layer, output: Tensor) -> Tensor:
-    """A ``[batch, neurons]`` copy of a layer's output, averaged over positions."""
-    output = output.detach()
+def per_neuron(layer: Layer, output: Tensor) -> list[Tensor]:
+    """``[samples, neurons]`` means over positions, for each axis that might run over samples."""
+    output = output.detach().as_subclass(Tensor)
     if isinstance(layer, nn.Conv2d):
-        return output.mean(dim=(-2, -1), dtype=torch.float32)
-    if output.ndim > 2:
-        return output.flatten(1, -2).mean(dim=1, dtype=torch.float32)
-    return output.to(torch.float32, copy=True)
+        return [output.mean(dim=(-2, -1), dtype=torch.float32)]
+    if output.ndim <= 2:
+        return [output.to(torch.float32, copy=True)]
+    leading = range(output.ndim - 1)
+    return [output.movedim(a, 0).flatten(1, -2).mean(dim=1, dtype=torch.float32) for a in leading]
 
 
 def in_batch_order(calls: Sequence[Tensor], n_samples: int, tasks: Tensor | None) -> Tensor | None:
@@ -33,21 +35,48 @@ def in_batch_order(calls: Sequence[Tensor], n_samples: int, tasks: Tensor | None
 
 
 def checked_targets(y: Any, logits: Any) -> tuple[Tensor, Tensor]:
-    """``[batch]`` integer labels and ``[batch, classes]`` float logits, or a ValueError."""
+    """The targets, and ``[batch, classes]`` float logits; or a ValueError.
+
+    The targets are ``[batch]`` integer labels, or ``[batch, classes]`` booleans if ``y`` has a
+    column for each class.
+    """
+    if logits is None:
+        raise ValueError("No Linear output layer ran in this pass, so the logits must be given.")
     if not isinstance(logits, Tensor) or logits.ndim not in (1, 2):
         found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise ValueError(f"ISYANA needs logits of shape [batch, classes], but got {found}.")
-    logits = logits.detach().float()
+    logits = logits.detach().as_subclass(Tensor).float()
     if logits.ndim == 1 or logits.shape[1] == 1:  # One logit decides between two classes.
         logits = torch.stack([-logits.flatten(), logits.flatten()], dim=1)
-    y = torch.as_tensor(y, device=logits.device).detach()
-    if y.ndim == 2:  # A column of labels, or one-hot or soft targets.
-        y = y[:, 0] if y.shape[1] == 1 else y.argmax(dim=1)
-    if y.shape != logits.shape[:1]:
+    y = torch.as_tensor(y, device=logits.device).detach().as_subclass(Tensor)
+    if y.shape[1:] == (1,):
+        y = y[:, 0]
+    if y.shape[:1] != logits.shape[:1] or y.ndim > 2:
         raise ValueError(f"Got {len(logits)} rows of logits but labels of shape {list(y.shape)}.")
+    if y.ndim == 2:
+        if y.shape != logits.shape or not bool(((y >= 0) & (y <= 1)).all()):
+            raise ValueError(
+                f"Labels of shape {list(y.shape)} must have a value from 0 to 1 for each of the "
+                f"model's {logits.shape[1]} classes: one-hot, multi-hot or soft."
+            )
+        return marked_classes(y), logits
     if y.is_floating_point() and not torch.equal(y, y.round()):
         raise ValueError("ISYANA needs class labels, but the labels are not whole numbers.")
     return y.long(), logits
+
+
+def as_pairs(y: Tensor) -> tuple[Any, Tensor]:
+    """For each label in checked targets, its row and its value."""
+    if y.ndim == 1:
+        return slice(None), y
+    rows, labels = y.nonzero(as_tuple=True)
+    return rows, labels
+
+
+def count_errors(y: Tensor, logits: Tensor) -> int:
+    """How many samples' best logit is that of none of their labels."""
+    best = logits.argmax(dim=1)
+    return int((best != y if y.ndim == 1 else ~y[range(len(y)), best] & y.any(dim=1)).sum())
 
 
 def unmasked(logits: Tensor) -> Tensor:

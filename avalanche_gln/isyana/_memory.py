@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from avalanche_gln.isyana._autoencoder import Autoencoder
+from avalanche_gln.isyana._batches import as_pairs
 from avalanche_gln.isyana._relevance import Moments
 from avalanche_gln.isyana._rules import Rule
 from avalanche_gln.isyana._similarity import ClassGaussians
@@ -33,7 +34,9 @@ class Memory:
 
     def update(self, x: Tensor, y: Tensor, logits: Tensor, activations: dict[str, Tensor]) -> None:
         """Learn from one batch of the current experience."""
-        present = set(y.tolist())
+        rows, y = as_pairs(y)
+        if not (present := set(y.tolist())):
+            return
         labels = sorted(present.union(self.labels))
         if min(present) < 0 or max(present) >= logits.shape[1]:
             raise ValueError(
@@ -41,7 +44,7 @@ class Memory:
                 f"but the model gave {logits.shape[1]} logits."
             )
         if self.rule.similarity:
-            x = x.detach().reshape(len(x), -1).to(logits.device, torch.float32)
+            x = x.detach().as_subclass(Tensor).reshape(len(x), -1).to(logits.device, torch.float32)
             if self.autoencoder is None:
                 self.autoencoder = Autoencoder.create(x.shape[1], self.seed)
             if x.shape[1] != self.autoencoder.n_inputs:
@@ -49,7 +52,7 @@ class Memory:
                     f"Task similarity was built for {self.autoencoder.n_inputs} input values, but "
                     f"this batch has {x.shape[1]}. Pass similarity=False if input sizes vary."
                 )
-            self.gaussians.update(self.autoencoder.learn(x), y)
+            self.gaussians.update(self.autoencoder.learn(x)[rows], y)
             self._old_totals = {}
         self.labels = labels
         for name, values in activations.items():

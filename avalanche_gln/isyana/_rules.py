@@ -1,4 +1,4 @@
-"""The two rules that turn relevance and similarity into a factor for each neuron's step."""
+"""The rules' constants, and how two of them turn relevance into a factor for each neuron."""
 
 import math
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from avalanche_gln._common.checks import finite_number, one_of, real_number
+from avalanche_gln._common.checks import finite_number, one_of, real_number, whole_number
 
 # Each rule's own b, and whether it uses task similarity.
-_DEFAULTS = {"published": (1.0, True), "protective": (0.5, False)}
+_DEFAULTS = {"published": (1.0, True), "protective": (0.5, False), "directional": (2.0, False)}
+_MOST_RANK = 4096
 
 
 @dataclass(frozen=True)
@@ -21,21 +22,36 @@ class Rule:
     b: float
     c: float
     similarity: bool
+    boost: float = 10.0
+    rank: int = 256
 
     @classmethod
     def checked(
-        cls, name: str, a: float, b: float | None, c: float, similarity: bool | None
+        cls,
+        name: str,
+        a: float,
+        b: float | None,
+        c: float,
+        similarity: bool | None,
+        boost: float,
+        rank: int,
     ) -> "Rule":
         """Validate the user's arguments and fill in the rule's defaults."""
         if similarity not in (None, True, False):
             raise ValueError(f"similarity must be True, False or None, but is {similarity!r}.")
         default_b, default_similarity = _DEFAULTS[one_of("rule", name, list(_DEFAULTS))]
+        if name == "directional" and similarity:
+            raise ValueError("similarity must be off for the directional rule, which it harms.")
+        if real_number("boost", boost) < 1:
+            raise ValueError(f"boost must be at least 1, which turns it off, not {boost!r}.")
         return cls(
             name,
             real_number("a", a),
             default_b if b is None else real_number("b", b, zero=True),
             finite_number("c", c),
             default_similarity if similarity is None else bool(similarity),
+            float(boost),
+            whole_number("rank", rank, 1, _MOST_RANK),
         )
 
     @property

@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from avalanche_gln._common.checks import whole_number
 from avalanche_gln._neurons.layers import LayerList
+from avalanche_gln._neurons.targets import marked_classes
 from avalanche_gln.isyana import RateController
+from avalanche_gln.strategies._checked import CheckedTemplate
 from avalanche_gln.strategies._experiences import (
     OrdinaryStepPlugin,
     batch_tasks,
@@ -19,16 +21,17 @@ from avalanche_gln.strategies._experiences import (
     own_values,
     starts_task,
 )
-from avalanche_gln.strategies._isyana_logging import log_factors, log_similarity
+from avalanche_gln.strategies._isyana_logging import log_capacity, log_factors, log_similarity
 from avalanche_gln.strategies._template import Evaluator, arguments_for
 
 
 class ISYANAPlugin(OrdinaryStepPlugin):
-    """Gives each hidden neuron its own learning rate, in any strategy that steps an optimizer.
+    """Gives neurons, or directions, their own learning rates, in any strategy with an optimizer.
 
-    ``rule``, ``a``, ``b``, ``c``, ``similarity``, ``layers`` and ``seed`` are those of
-    :class:`avalanche_gln.isyana.RateController`, which is kept as ``controller``. With a
-    ``TensorboardLogger``, the factors and the task similarity are logged after each experience.
+    The arguments are those of :class:`avalanche_gln.isyana.RateController`, which is kept as
+    ``controller``. With ``boundaries="none"`` the plugin reads neither the experience nor task
+    labels. With a ``TensorboardLogger``, the factors, the capacity used and the task similarity
+    are logged after each experience.
 
     Args:
         log_every: also log the factors every so many training iterations.
@@ -44,12 +47,14 @@ class ISYANAPlugin(OrdinaryStepPlugin):
         similarity: bool | None = None,
         layers: LayerList | None = None,
         seed: int = 0,
+        boundaries: str = "given",
+        window: int = 1000,
+        boost: float = 10.0,
+        rank: int = 256,
         log_every: int | None = None,
     ) -> None:
         super().__init__()
-        self.controller = RateController(
-            rule, a=a, b=b, c=c, similarity=similarity, layers=layers, seed=seed
-        )
+        self.controller = RateController(**arguments_for(RateController, locals()))
         self.log_every = None if log_every is None else whole_number("log_every", log_every, 1)
         self._own: dict[str, list[int] | None] = {}
 
@@ -63,10 +68,13 @@ class ISYANAPlugin(OrdinaryStepPlugin):
 
     def before_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
         self.controller.check(strategy.model)
+        if self.controller.boundaries == "none":
+            return
         if starts_task(strategy.experience):
             self._end_task(strategy)
         # Only a plugin such as Replay brings in samples that are not the experience's own.
-        for attribute in ("targets", "targets_task_labels"):
+        per_neuron = self.controller.config["rule"] != "directional"
+        for attribute in ("targets", "targets_task_labels") if per_neuron else ():
             own = own_values(strategy.experience, attribute)
             if own is not None and not starts_task(strategy.experience):
                 own = sorted({*own, *(self._own.get(attribute) or [])})
@@ -76,14 +84,15 @@ class ISYANAPlugin(OrdinaryStepPlugin):
         self.controller.watch(strategy.model)
 
     def after_forward(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        tasks = batch_tasks(strategy)
-        self.controller.observe(
-            strategy.mb_x,
-            strategy.mb_y,
-            strategy.mb_output,
-            tasks=tasks,
-            current=self._current(strategy.mb_y, tasks),
+        controller, before = self.controller, self.controller.n_experiences
+        tasks = batch_tasks(strategy) if controller.boundaries == "given" else None
+        current = self._current(strategy.mb_y, tasks)
+        controller.observe(
+            strategy.mb_x, strategy.mb_y, strategy.mb_output, tasks=tasks, current=current
         )
+        if controller.n_experiences > before:
+            for log in (log_factors, log_similarity, log_capacity):
+                log(strategy, controller)
 
     def before_update(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
         self.controller.before_step(strategy.model, strategy.optimizer)
@@ -94,28 +103,43 @@ class ISYANAPlugin(OrdinaryStepPlugin):
             log_factors(strategy, self.controller)
 
     def after_training_exp(self, strategy: Any, *args: Any, **kwargs: Any) -> None:
-        if ends_task(strategy.experience):
+        if self.controller.boundaries == "given" and ends_task(strategy.experience):
             self._end_task(strategy)
 
     def _end_task(self, strategy: Any) -> None:
-        if self.controller.relevance:
-            log_factors(strategy, self.controller)
-            log_similarity(strategy, self.controller)
-        self.controller.end_experience()
+        controller, before = self.controller, self.controller.n_experiences
+        # Per-neuron factors are logged as they were used, and those of directions as they will be.
+        if per_neuron := bool(controller.relevance):
+            log_factors(strategy, controller)
+            log_similarity(strategy, controller)
+        controller.end_experience()
+        if controller.n_experiences > before:
+            log_capacity(strategy, controller)
+            if not per_neuron:
+                log_factors(strategy, controller)
 
     def _current(self, y: Tensor, tasks: Tensor | None) -> Tensor | None:
         """Which samples have a label and a task of this experience; None if all do."""
         current = None
         for values, attribute in ((y, "targets"), (tasks, "targets_task_labels")):
             own = self._own.get(attribute)
-            if own is None or values is None or values.ndim != 1 or {*values.tolist()} <= {*own}:
+            if own is None or not isinstance(values, Tensor):
                 continue
-            matches = torch.isin(values, values.new_tensor(own))
+            if values.shape[1:] in ((), (1,)):
+                if {*values.flatten().tolist()} <= {*own}:
+                    continue
+                matches = torch.isin(values.flatten(), values.new_tensor(own))
+            elif values.ndim == 2:
+                columns = torch.arange(values.shape[1], device=values.device)
+                foreign = ~torch.isin(columns, columns.new_tensor(own))
+                matches = ~(marked_classes(values) & foreign).any(dim=1)
+            else:
+                continue
             current = matches if current is None else current & matches
         return current
 
 
-class ISYANA(SupervisedTemplate):
+class ISYANA(CheckedTemplate):
     """``Naive`` with an :class:`ISYANAPlugin`, in the shape of Avalanche's ``EWC``.
 
     It takes the plugin's arguments and Avalanche's usual ones: ``train_mb_size``,
@@ -135,6 +159,10 @@ class ISYANA(SupervisedTemplate):
         similarity: bool | None = None,
         layers: LayerList | None = None,
         seed: int = 0,
+        boundaries: str = "given",
+        window: int = 1000,
+        boost: float = 10.0,
+        rank: int = 256,
         log_every: int | None = None,
         plugins: Sequence[SupervisedPlugin] | None = None,
         train_mb_size: int = 1,

@@ -1,4 +1,4 @@
-"""ISYANA's factors and task similarity in TensorBoard.
+"""ISYANA's factors, capacity and task similarity in TensorBoard.
 
 They go to the TensorBoard loggers alone: through the evaluator, text loggers would print every
 factor, and ``eval()`` would return them among the accuracies.
@@ -20,6 +20,14 @@ def log_factors(strategy: Any, controller: RateController) -> None:
         for name, factors in controller.factors.items():
             logger.log_single_metric(f"ISYANA/factors/{name}", factors, step)
             logger.log_single_metric(f"ISYANA/mean_factor/{name}", float(factors.mean()), step)
+
+
+def log_capacity(strategy: Any, controller: RateController) -> None:
+    """Log the share of each layer's capacity that old experiences have used up."""
+    for logger in _loggers(strategy):
+        step = strategy.clock.train_iterations
+        for name, share in controller.capacity_used.items():
+            logger.log_single_metric(f"ISYANA/capacity_used/{name}", share, step)
 
 
 def log_similarity(strategy: Any, controller: RateController) -> None:

@@ -104,3 +104,58 @@ def test_the_mean_factor_is_logged(tmp_path):
 def test_a_wrong_layer_is_named():
     with pytest.raises(ValueError, match="hidden_1"):
         trainer(ISYANACallback(layers=["hidden_1"])).fit(MLP(), StreamDataModule(DIGITS))
+
+
+def test_the_directional_rule_gives_the_plugins_weights_and_logs_its_capacity(tmp_path):
+    module, logger = MLP(torch.optim.SGD), TensorBoardLogger(tmp_path)
+    callback = ISYANACallback("directional", a=3.0)
+    fit_stream(
+        module, StreamDataModule(DIGITS, 64, shuffle=False), **options(callback, logger=logger)
+    )
+    assert_same(module, with_plugin("directional", torch.optim.SGD)[0])
+    curve = EventAccumulator(logger.log_dir).Reload().Scalars("ISYANA/capacity_used/body.1")
+    assert curve[0].value == pytest.approx(0, abs=1e-6)
+    assert curve[-1].value > 0.3
+
+
+@pytest.mark.parametrize("rule", ["published", "protective", "directional"])
+def test_without_boundaries_neither_fits_nor_a_data_module_end_an_experience(rule):
+    modules = [MLP(torch.optim.SGD) for _ in range(3)]
+    callbacks = [ISYANACallback(rule, boundaries="none", window=7) for _ in modules]
+    loaders = [DataLoader(experience.dataset, 64) for experience in DIGITS.train_stream]
+    trainer(callbacks[0]).fit(modules[0], DataLoader([b for own in loaders for b in own], None))
+    for loader in loaders:
+        trainer(callbacks[1]).fit(modules[1], loader)
+    fit_stream(modules[2], StreamDataModule(DIGITS, 64, shuffle=False), **options(callbacks[2]))
+    for module in modules[1:]:
+        assert_same(module, modules[0])
+    assert callbacks[0].controller.n_experiences >= 3
+
+
+class Keyed(MLP):
+    def training_step(self, batch, batch_idx):
+        return super().training_step((batch["pixels"], batch["labels"], None), batch_idx)
+
+
+@pytest.mark.parametrize("rule", ["published", "directional"])
+def test_dict_batches_work_given_their_keys(rule):
+    tuples = DataLoader(DIGITS.train_stream[0].dataset, 64)
+    dicts = DataLoader([{"labels": y, "pixels": x} for x, y, _ in tuples], None)
+    plain, keyed = MLP(), Keyed()
+    trainer(ISYANACallback(rule, boundaries="none")).fit(plain, tuples)
+    trainer(ISYANACallback(rule, boundaries="none", keys=["pixels", "labels"])).fit(keyed, dicts)
+    assert_same(keyed, plain)
+    for keys, message in (
+        (None, "give ISYANACallback keys="),
+        (["x", "y"], "not .'labels', 'pixels'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            trainer(ISYANACallback(rule, boundaries="none", keys=keys)).fit(keyed, dicts)
+
+
+@pytest.mark.parametrize("rule", ["published", "directional"])
+def test_a_compiled_module_trains_as_the_original(rule):
+    plain, compiled = MLP(), MLP()
+    for module in (plain, torch.compile(compiled, backend="eager")):
+        trainer(ISYANACallback(rule)).fit(module, DataLoader(DIGITS.train_stream[0].dataset, 64))
+    assert_same(compiled, plain)
