@@ -1,4 +1,5 @@
 from ._accuracy_matrix import AccuracyMatrixPlugin as AccuracyMatrixPlugin
+from ._anytime import AnytimeAccuracyPlugin as AnytimeAccuracyPlugin
 from ._checkpoint import load_checkpoint as load_checkpoint
 from ._checkpoint import save_checkpoint as save_checkpoint
 from ._gln import GLN as GLN

@@ -5,6 +5,7 @@ from avalanche_gln._reading import batches, dataset, reader, samples
 from avalanche_gln._reading.collating import read_tensors
 from avalanche_gln.streams._arrays import split_classes
 from avalanche_gln.streams._benchmark import Benchmark
+from avalanche_gln.streams._blurry import blurry
 from avalanche_gln.streams._digits import split_digits
 from avalanche_gln.streams._features import with_features
 from avalanche_gln.streams._folder import from_folder
@@ -19,6 +20,7 @@ from avalanche_gln.streams._vision import split_cifar10, split_cifar100, split_f
 
 __all__ = [
     "Benchmark",
+    "blurry",
     "from_folder",
     "from_npz",
     "from_path",

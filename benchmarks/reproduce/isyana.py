@@ -94,7 +94,8 @@ TABLES = {
 def run(methods, name, args, seeds, held_out=False):
     """Print the command for these methods, and return its rows."""
     benchmark, scenario, share = ("digits", "task", 0.5) if args.tiny else BENCHMARKS[name]
-    command = ["--benchmark", benchmark, "--scenario", scenario, "--seeds", *map(str, seeds)]
+    command = ["--benchmark", benchmark, "--scenario", scenario, "--evaluate", "seen"]
+    command += ["--seeds", *map(str, seeds)]
     command += ["--validation", str(share)] * held_out
     print("avalanche-gln compare", shlex.join([*command, "--methods", *methods]), flush=True)
     if args.commands:
@@ -105,6 +106,7 @@ def run(methods, name, args, seeds, held_out=False):
         ]
     options = {
         "validation": share * held_out,
+        "evaluate": "seen",
         "out": args.out and args.out / name,
         "jobs": args.jobs,
     }

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from avalanche_gln import streams
-from avalanche_gln._reading.collating import collates_plainly, read_batch, read_tensors
+from avalanche_gln._reading.collating import read_batch
 from avalanche_gln._reading.reader import direct_reader
+from avalanche_gln._reading.regrouped import labels_of
 from avalanche_gln.experiments._context import Context
 
 _PROBES = 64
@@ -74,15 +75,6 @@ def _scenario(train: list[Any], labels: list[set[int]]) -> str:
     if any(task for experience in train for task in getattr(experience, "task_labels", ())):
         return "task"
     return "domain" if all(own == labels[0] for own in labels) else "class"
-
-
-def labels_of(dataset: Any) -> np.ndarray:
-    """``[samples]`` labels, without reading the inputs where that is possible."""
-    if (reader := direct_reader(dataset)) is not None and len(reader.sources) == 1:
-        return reader.sources[0].labels[reader.position]
-    if hasattr(dataset, "targets") and collates_plainly(dataset):
-        return np.array([int(label) for label in dataset.targets])
-    return read_tensors(dataset)[1].numpy()
 
 
 def fingerprint(benchmark: Any) -> str:

@@ -7,16 +7,13 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from avalanche.benchmarks.scenarios.deprecated.classification_scenario import (
-    ClassificationScenario,
-)
 
 from avalanche_gln._common.checks import real_number
 from avalanche_gln._reading.collating import Pairs, collates_plainly, has_plain_tuples
 from avalanche_gln._reading.dataset import MemoryDataset
+from avalanche_gln._reading.regrouped import Regrouped, labels_of
 from avalanche_gln._reading.samples import Samples
 from avalanche_gln.experiments._context import Context
-from avalanche_gln.experiments._running.inspection import labels_of
 
 
 def is_plain(benchmark: Any) -> bool:
@@ -37,7 +34,7 @@ def plain(context: Context) -> Any:
 
     train = [served(one, one.dataset.train()) for one in context.benchmark.train_stream]
     test = [served(one, one.dataset.eval()) for one in context.benchmark.test_stream]
-    return _Regrouped(context, train, test)
+    return _regrouped(context, train, test)
 
 
 def held_out(context: Context, share: float) -> Any:
@@ -49,7 +46,7 @@ def held_out(context: Context, share: float) -> Any:
         kept, held = places.hold_out(real_number("validation", share, below=1))
         train.append(experience.dataset.subset(kept.rows.tolist()))
         test.append(experience.dataset.subset(held.rows.tolist()).eval())
-    return _Regrouped(context, train, test)
+    return _regrouped(context, train, test)
 
 
 def shuffled(context: Context, seed: int) -> Any:
@@ -69,7 +66,7 @@ def shuffled(context: Context, seed: int) -> Any:
         )
     np.random.RandomState(seed).shuffle(classes)
     dealt = np.split(classes, np.cumsum([len(group) for group in groups])[:-1])
-    return _Regrouped(context, *(_deal(stream, dealt) for stream in streams))
+    return _regrouped(context, *(_deal(stream, dealt) for stream in streams))
 
 
 def _deal(stream: Any, groups: list[np.ndarray]) -> list[Any]:
@@ -84,22 +81,7 @@ def _deal(stream: Any, groups: list[np.ndarray]) -> list[Any]:
     return datasets
 
 
-class _Regrouped(ClassificationScenario):
-    """Other datasets, with all else as in the ``context``'s benchmark."""
-
-    def __init__(self, context: Context, train: list[Any], test: list[Any]) -> None:
-        original, streams = context.benchmark, {"train": train, "test": test}
-        self.scenario, self.input_kind = context.scenario, context.input_kind
-        self.class_names = getattr(original, "class_names", None)
-        self.backbone_bytes = getattr(original, "backbone_bytes", 0)
-        self._classes = {
-            name: [set(labels_of(data).tolist()) for data in stream]
-            for name, stream in streams.items()
-        }
-        tasks = [set(getattr(one, "task_labels", [0])) for one in original.train_stream]
-        super().__init__(stream_definitions={name: (data, tasks) for name, data in streams.items()})
-
-    @property
-    def classes_in_experience(self) -> dict[str, list[set[int]]]:
-        # Avalanche's version rereads every label of the stream whenever an experience is fetched.
-        return self._classes
+def _regrouped(context: Context, train: list[Any], test: list[Any]) -> Regrouped:
+    benchmark = Regrouped(context.benchmark, train, test)
+    benchmark.scenario, benchmark.input_kind = context.scenario, context.input_kind
+    return benchmark
