@@ -118,7 +118,7 @@ class GatedLinearNetwork(EngineModule):
         samples = self._read(x, context)
         if len(labels) != len(samples[0]):
             raise ValueError(f"x has {len(samples[0])} samples, but y has {len(labels)} labels.")
-        self._shards.check_same("batches", *samples, labels, np.array(self.n_samples_seen))
+        self._check_same(*samples, labels)
         if len(labels) == 0:
             return self._neutral_logits(0)
 
@@ -128,10 +128,10 @@ class GatedLinearNetwork(EngineModule):
         )
         before = engine.n_samples
         try:
-            self._engine = engine
             logits = engine.learn(samples, labels)
         finally:
-            self._engine = engine if engine.n_samples else None
+            if engine.n_samples and not before:
+                self._engine = engine
         due = before < _ENOUGH_TO_JUDGE <= engine.n_samples
         if due and (warning := engine.learner.warning(engine.n_samples)):
             warnings.warn(warning, stacklevel=2)
@@ -144,7 +144,7 @@ class GatedLinearNetwork(EngineModule):
         far. Labels in between that have not been seen get -1000 or less.
         """
         samples = self._read(x, context)
-        self._shards.check_same("batches", *samples, np.array(self.n_samples_seen))
+        self._check_same(*samples)
         if self._engine is None or len(samples[0]) == 0:
             return self._neutral_logits(len(samples[0]))
         return torch.from_numpy(self._engine.predict(samples)).to(self._device)
@@ -312,6 +312,10 @@ class GatedLinearNetwork(EngineModule):
 
     def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
         return as_samples(x, context, self.features, self._engine.widths if self._engine else None)
+
+    def _check_same(self, *arrays: Array) -> None:
+        if not self._shards.is_alone:
+            self._shards.check_same("batches", *arrays, np.array(self.n_samples_seen))
 
     def _neutral_logits(self, n_samples: int) -> Tensor:
         width = self.n_classes or (self._engine.classes[-1] + 1 if self._engine else 1)

@@ -77,13 +77,13 @@ ROWS = {
     "permuted": LONG,
     "rotated": LONG,
     "split": {
-        "tuned": directional(b=3, boost=30),
-        "tuned, no boundaries": directional(b=3, boost=30, boundaries="none"),
+        "tuned": directional(lr=0.3, b=10, boost=30),
+        "tuned, no boundaries": directional(lr=0.3, b=10, boost=30, boundaries="none"),
         "defaults": directional(),
         "defaults, no boundaries": directional(boundaries="none"),
         **{name: (name, {}) for name in ("ewc", "si", "lwf", "replay")},  # As shipped.
-        "constant": ("constant-rate", {"lr": 0.01, "a": 1}),
-        "falling": ("falling-rate", {"lr": 0.01, "a": 1, "power": 1}),
+        "constant": ("constant-rate", {"lr": 0.01, "a": 0.3}),
+        "falling": ("falling-rate", {"lr": 0.01, "a": 10, "power": 2}),
     },
     "omniglot": {"tuned": directional(b=0.3), "defaults": directional()},
     "conv": {

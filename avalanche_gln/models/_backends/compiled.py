@@ -9,11 +9,13 @@ import torch
 from avalanche_gln.models._backends.base import Backend, Pass
 from avalanche_gln.models._backends.regions import Regions
 from avalanche_gln.models._backends.weights import PagedRows
-from avalanche_gln.models._data.arrays import Array, aligned
-from avalanche_gln.models._kernels import neurons
+from avalanche_gln.models._data.arrays import Array, aligned, padded_width
+from avalanche_gln.models._kernels import network, neurons
 from avalanche_gln.models._kernels.launch import in_parallel
-from avalanche_gln.models._search.sketch import Sketch
+from avalanche_gln.models._search.sketch import Sketch, centre_of
 from avalanche_gln.models._search.sketched import ScaledSketchSearch, SketchSearch
+
+_NO_LESSON = np.zeros((0, 0), np.bool_), np.zeros((0, 0), np.int64)
 
 
 class CompiledBackend(Backend):
@@ -31,10 +33,12 @@ class CompiledBackend(Backend):
     def prototype_search(self, typical: Array, scaled: bool) -> SketchSearch:
         if scaled:
             return ScaledSketchSearch(typical)
-        return SketchSearch(Sketch(typical.mean(axis=0, dtype=np.float64), distances=True))
+        return SketchSearch(Sketch(centre_of(typical), distances=True))
 
     def run(self, regions: Regions, work: Pass) -> Array:
         inputs, n_samples = work.inputs, work.routes.shape[1]
+        if n_samples <= network.MOST_SAMPLES:
+            return _run_few(regions, work)
         space = partial(neurons.sorting_space, regions.slots.shape[1], n_samples)
         for index, span in enumerate(regions.layers):
             shape = (len(work.routes) // regions.per_class, span.stop - span.start, n_samples)
@@ -51,6 +55,29 @@ class CompiledBackend(Backend):
                 passed = (logits, np.float32(work.scale), np.float32(work.limit), inputs)
                 in_parallel(neurons.pass_on, len(logits), 10 * logits.size, *passed)
         return logits[:, 0].T
+
+
+def _run_few(regions: Regions, work: Pass) -> Array:
+    targets, free_slots = work.lesson or _NO_LESSON
+    if np.count_nonzero(free_slots):
+        free_slots = np.hstack(
+            [regions.set_aside(i, free_slots) for i in range(len(regions.layers))]
+        )
+    stores = zip(regions.layers, cast(list[PagedRows], regions.weights), strict=True)
+    shapes = [(n.start, n.stop - n.start, w.width, w.page_bits, w.directory) for n, w in stores]
+    founders = work.founders if regions.spares_first_rows else neurons.NO_FOUNDERS
+    model = (np.array(shapes, np.int64), (regions.slots, regions.visits, regions.steps), founders)
+    n_classes, size = len(work.routes) // regions.per_class, padded_width(regions.per_class)
+    logits = np.empty((work.routes.shape[1], n_classes), np.float32)
+    batch = (work.inputs[0], work.routes, (work.scale, work.limit))
+    in_parallel(
+        network.run_network,
+        n_classes,
+        4 * work.routes.size * shapes[0][2],
+        *(*model, *batch, work.rule, targets, free_slots.ravel(), logits),
+        scratch=lambda: (np.empty((2, size), np.float32), np.empty((size, 2), np.int64)),
+    )
+    return logits
 
 
 def _layer(regions: Regions, index: int, work: Pass) -> neurons.Layer:

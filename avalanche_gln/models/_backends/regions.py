@@ -84,10 +84,13 @@ class Regions:
     def bytes_for(self, needed: Array, capacity: int) -> int:
         """What growing to ``len(needed)`` classes, ``capacity`` and ``needed`` more rows adds."""
         entries = needed.size * capacity - self.steps.size
-        return int(needed.sum(axis=0) @ self._row_bytes) + _BYTES_PER_ENTRY * entries
+        rows = int(needed.sum(axis=0) @ self._row_bytes) if np.count_nonzero(needed) else 0
+        return rows + _BYTES_PER_ENTRY * entries
 
     def extend(self, n_classes: int, capacity: int) -> None:
         """Make room in the tables."""
+        if self.steps.shape == (n_classes * self.per_class, capacity):
+            return
         for table in self._tables:
             table.widen(capacity)
             table.append(n_classes * self.per_class - len(table.values))

@@ -52,6 +52,7 @@ class PagedRows(WeightRows):
         super().__init__(width)
         self.page_bits = (_PAGE_BYTES // (4 * width)).bit_length()
         self.addresses = np.zeros(0, np.int64)
+        self.directory = 0  #: The address of ``addresses``.
         self._pages: list[Array] = []
 
     def resize(self, count: int) -> None:
@@ -61,6 +62,7 @@ class PagedRows(WeightRows):
             new = [aligned(shape) for _ in range(len(self._pages), n_pages)]
             self._pages = self._pages[:n_pages] + new
             self.addresses = np.array([page.ctypes.data for page in self._pages], np.int64)
+            self.directory = self.addresses.ctypes.data
         self.count = count
 
     def read(self, slots: Array) -> Array:

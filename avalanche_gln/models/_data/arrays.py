@@ -10,13 +10,17 @@ Array = NDArray[Any]
 State = dict[str, Array]
 
 _CACHE_LINE = 64
+#: Below this many bytes, aligning costs more than it saves.
+_SMALL = 2**13
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
-    """An uninitialised array that starts on a cache line, so that no vector straddles two."""
+    """An uninitialised array. A large one starts on a cache line, so no vector straddles two."""
     size = np.dtype(dtype).itemsize
     for length in shape:
         size *= length
+    if size < _SMALL:
+        return np.empty(shape, dtype)
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)

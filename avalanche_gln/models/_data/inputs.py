@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import issparse
 from torch import Tensor, nn
+from torch._subclasses import FakeTensor
 
 from avalanche_gln.models._data.arrays import Array
 
@@ -17,24 +19,48 @@ _FEATURE_BATCH = 256
 
 def as_tensor(name: str, data: Any) -> Tensor:
     """``data`` as a dense tensor of real numbers, without a copy where possible."""
+    if torch.jit.is_tracing() or isinstance(data, FakeTensor):
+        raise RuntimeError(
+            "This model cannot be traced or exported: it computes outside PyTorch's graph, which "
+            "would record its output as a constant. Use save and load."
+        )
     if not isinstance(data, Tensor):
-        try:
-            array = np.asarray(data)
-            # PyTorch takes neither read-only memory, negative strides nor foreign byte order.
-            data = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must be a tensor or an array of numbers: {error}") from None
+        data = torch.from_numpy(_as_numbers(name, data))
     if data.is_complex():
         raise ValueError(f"{name} must hold real numbers, not {data.dtype}.")
-    return data.detach() if data.layout == torch.strided else data.detach().to_dense()
+    data = data.detach() if data.requires_grad else data
+    return data if data.layout == torch.strided else data.to_dense()
+
+
+def _as_numbers(name: str, data: Any) -> Array:
+    try:
+        if issparse(data):
+            data = data.toarray()
+        array = np.asarray(data)
+        if array.dtype == object and not any(isinstance(value, str) for value in array.flat):
+            # Columns of several types. Those of pandas have their own mark for a missing value.
+            nullable = hasattr(data, "to_numpy")
+            array = data.to_numpy(float, na_value=np.nan) if nullable else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a tensor or an array of numbers: {error}") from None
+    if array.dtype.kind in "OSTU":
+        raise ValueError(
+            f"{name} must be a tensor or an array of numbers, but it holds text. "
+            "estimators.GLNClassifier takes text labels, and streams.from_table text in any column."
+        )
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name} must be a tensor or an array of numbers, not of {array.dtype}.")
+    # PyTorch takes neither read-only memory, negative strides nor foreign byte order.
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
 
 
 def as_rows(name: str, data: Any, features: nn.Module | None = None) -> Array:
     """A batch as float32 ``[batch, width]``, after ``features`` if there are any."""
     batch = as_tensor(name, data)
-    if batch.ndim >= 1 and len(batch) == 0:
+    shape = batch.shape
+    if shape and shape[0] == 0:
         return np.empty((0, 0), np.float32)
-    if batch.ndim < 2 or batch.numel() == 0:
+    if len(shape) < 2 or 0 in shape:
         raise ValueError(
             f"{name} must have shape [batch, ...] with at least one feature, not "
             f"{list(batch.shape)}. Pass a single sample as {name}[None]."
@@ -42,9 +68,9 @@ def as_rows(name: str, data: Any, features: nn.Module | None = None) -> Array:
     if features is not None:
         _check_values(name, batch.float())
         name, batch = f"features({name})", _extract(features, batch)
-    rows = batch.flatten(1).to("cpu", torch.float32)
-    _check_values(name, rows.numpy(), batch)
-    return rows.numpy()
+    rows = (batch if batch.dtype == torch.float32 else batch.cpu().float()).numpy(force=True)
+    _check_values(name, rows, batch)
+    return rows.reshape(len(rows), -1)
 
 
 def as_samples(
@@ -100,12 +126,17 @@ def _extract(features: nn.Module, batch: Tensor) -> Tensor:
 
 def as_labels(data: Any, n_classes: int | None) -> Array:
     """Labels as int64 ``[batch]``."""
-    labels = as_tensor("y", data).cpu()
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise ValueError(f"y must hold one label per sample, not shape {list(labels.shape)}.")
-    values = labels.double().numpy()
+    tensor = as_tensor("y", data)
+    values = (tensor if tensor.dtype == torch.int64 else tensor.cpu().double()).numpy(force=True)
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"y must hold one label per sample, not shape {list(values.shape)}.")
+    # As unsigned numbers, negative ones are too large.
+    if values.dtype == np.int64 and values.view(np.uint64).max(initial=0) < (
+        n_classes or MOST_CLASSES
+    ):
+        return values.copy()
     if n_classes is None:
         too_large = f"Labels must be below {MOST_CLASSES}; number the classes from 0"
     else:

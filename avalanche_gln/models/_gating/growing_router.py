@@ -7,11 +7,13 @@ from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.state import nest, require, section, take
 from avalanche_gln.models._gating.router import Layout, Plan, Router
 from avalanche_gln.models._gating.threshold import MeanDistance
-from avalanche_gln.models._kernels.growth import drop, grow
+from avalanche_gln.models._kernels.growth import drop, grow, mark_far
 from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._search.base import Members, Routes
 from avalanche_gln.models._search.pool import NO_MEMBER
-from avalanche_gln.models._search.sketch import Query, Sketch
+from avalanche_gln.models._search.sketch import Query, Sketch, centre_of
+
+_NOBODY = np.zeros(0, np.int64)
 
 
 def _capacity_for(sizes: Array) -> int:
@@ -62,6 +64,8 @@ class GrowingRouter(Router):
         else:
             thresholds, mean = np.full(len(batch), self._fixed), self._mean
         regions, neurons, samples = self._grow(batch, thresholds)
+        if len(samples) == 0 and mean is self._mean:
+            return Plan(regions, self.capacity)
         founders, rows = np.unique(samples, return_inverse=True)
         sizes = self.sizes + np.bincount(neurons, minlength=len(self.sizes)).astype(np.int32)
         capacity = _capacity_for(sizes)
@@ -84,20 +88,20 @@ class GrowingRouter(Router):
         classes = np.array(self._classes, np.int64)
         draws = (self.layout.seed, classes, batch.first_sample, self.dropout)
         in_parallel(drop, len(classes), 10 * regions.size, *draws, by_class)
-        estimates, errors = self.pool.nearest(
+        estimates, bounds = self.pool.nearest(
             batch, Members(self.members.values, self.sizes), regions
         )
 
         # Only a sample that is far from some neuron's old prototypes can become a new one.
-        may_found = estimates.max(axis=0, initial=-np.inf) + errors >= thresholds**2
-        if not may_found.any():
-            return regions, np.zeros(0, np.int64), np.zeros(0, np.int64)
-        candidates = Sketch(batch.contexts.mean(axis=0, dtype=np.float64), distances=True)
+        may_found, scratch = np.empty(len(batch), np.bool_), np.empty(len(batch), np.float32)
+        if not mark_far(estimates, bounds, thresholds, scratch, may_found):
+            return regions, _NOBODY, _NOBODY
+        candidates = Sketch(centre_of(batch.contexts), distances=True)
         candidates.append(batch.contexts[may_found])
         query = Query(candidates, batch.contexts)
 
         founded = np.empty((len(regions), len(batch) + 1), np.int32)
-        samples = (batch.contexts, thresholds, np.maximum(errors, query.distance_errors))
+        samples = (batch.contexts, thresholds, np.maximum(bounds, query.distance_bounds))
         old = (self.pool.rows, self.members.values, self.sizes, estimates)
         new = (np.cumsum(may_found) - 1, query.squared_distances())
         in_parallel(grow, len(regions), 100 * regions.size, *samples, *old, *new, regions, founded)

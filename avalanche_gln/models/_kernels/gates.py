@@ -1,12 +1,13 @@
 """From estimated scores to exact regions, for ``LANES`` samples side by side.
 
 ``regions`` is ``[neurons, batch]`` throughout. ``scores`` covers the samples ``start`` to ``stop``
-and the rows from ``first_row`` on, and each is within ``errors[sample]`` of the truth.
+and the rows from ``first_row`` on, and ``bounds`` says how far they may be from the truth.
 """
 
 import numpy as np
 
 from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._kernels.bounds import WORST, errors_at
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import exact_dot, exact_squared_distance
 from avalanche_gln.models._kernels.simd import (
@@ -36,13 +37,13 @@ def sides_of_hyperplanes(
     stop: int,
     first_row: int,
     scores: Array,
-    errors: Array,
+    bounds: Array,
     contexts: Array,
     hyperplanes: Array,
     regions: Array,
 ) -> None:
     """Set bit ``i`` of a neuron's region where the context is above its hyperplane ``i``."""
-    n_bits = len(hyperplanes) // len(regions)
+    n_bits, errors = len(hyperplanes) // len(regions), bounds[WORST]
     last_row = min(first_row + scores.shape[1], len(hyperplanes))
     zero, no_bits = splat(np.float32(0), LANES), splat(np.int32(0), LANES)
     for first in range(start, stop, LANES):
@@ -67,7 +68,7 @@ def sides_of_hyperplanes(
 
 
 @inline
-def _settle(
+def settle(
     scores: Array,
     first_row: int,
     at_most: float,
@@ -100,7 +101,7 @@ def nearest_members(
     stop: int,
     first_row: int,
     scores: Array,
-    errors: Array,
+    bounds: Array,
     contexts: Array,
     metric: Array,
     prototypes: Array,
@@ -119,7 +120,7 @@ def nearest_members(
     infinity, zero = splat(np.float32(np.inf), LANES), splat(np.float32(0), LANES)
     no, yes = splat(np.int32(0), LANES), splat(np.int32(1), LANES)
     for first in range(start, stop, LANES):
-        slab, error = scores[(first - start) // LANES], load_ragged(errors, first)
+        slab = scores[(first - start) // LANES]
         memo[:] = -1
         for neuron in range(len(members)):
             own, found = members[neuron, : sizes[neuron]], regions[neuron]
@@ -140,13 +141,14 @@ def nearest_members(
             best = if_less(to_float(before), zero, subtract(zero, infinity), best)
             store_ragged(found, first, if_less(to_float(before), zero, before, nearest))
             store_ragged(lowest[neuron], first, best)
+            error = errors_at(bounds, first, best)
             reach = add(best, add(error, error))
             in_doubt = if_less(reach, second, no, yes)
             if total(in_doubt):
                 for i in range(min(LANES, stop - first)):
                     if lane(in_doubt, i):
                         context, scales = contexts[first + i], metric[first + i]
-                        found[first + i] = _settle(
+                        found[first + i] = settle(
                             slab[:, i],
                             first_row,
                             lane(reach, i),

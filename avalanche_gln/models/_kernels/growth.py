@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._kernels.bounds import error_at
 from avalanche_gln.models._kernels.gates import NO_REGION
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.rows import exact_squared_distance
@@ -54,12 +55,29 @@ def accumulate_distances(samples: Array, first: int, before: float, sums: Array)
 
 
 @kernel
+def mark_far(
+    estimates: Array, bounds: Array, thresholds: Array, farthest: Array, far: Array
+) -> int:
+    """Mark and count the samples that some neuron may find far. ``farthest`` is scratch."""
+    farthest[:] = -np.inf
+    for neuron in range(len(estimates)):
+        for sample in range(len(far)):
+            farthest[sample] = max(farthest[sample], estimates[neuron, sample])
+    count = 0
+    for sample in range(len(far)):
+        error = error_at(bounds, sample, max(farthest[sample], 0))
+        far[sample] = farthest[sample] + error >= thresholds[sample] ** 2
+        count += far[sample]
+    return count
+
+
+@kernel
 def grow(
     start: int,
     stop: int,
     contexts: Array,
     thresholds: Array,
-    errors: Array,
+    bounds: Array,
     prototypes: Array,
     members: Array,
     sizes: Array,
@@ -73,7 +91,7 @@ def grow(
 
     Args:
         thresholds: ``[batch]``.
-        errors: ``[batch]``, a bound on the error of the estimated squared distances.
+        bounds: ``[3, batch]``, on the error of the estimated squared distances.
         estimates: ``[neurons, batch]``, to the nearest prototype from before this batch.
         columns: ``[batch]``, each sample's column of ``within``, if it could become a prototype.
         within: ``[batch, candidates]``, estimates between the batch's own samples.
@@ -85,7 +103,8 @@ def grow(
         n_old, n_new, new = sizes[neuron], 0, founded[neuron, 1:]
         for sample in range(len(contexts)):
             # A dropped sample's estimate is -inf, so no test below can succeed for it.
-            best, error = np.float64(estimates[neuron, sample]), errors[sample]
+            best = np.float64(estimates[neuron, sample])
+            error = error_at(bounds, sample, max(best, 0))
             if n_new == 0 and best + error < thresholds[sample] ** 2:
                 continue
             region, context = regions[neuron, sample], contexts[sample]
@@ -100,6 +119,7 @@ def grow(
                     if exact >= exact_squared_distance(nearest, context, unscaled):
                         continue
                 region, best, nearest = n_old + index, rival, contexts[new[index]]
+                error = error_at(bounds, sample, max(best, 0))
 
             far = best - error > thresholds[sample] ** 2
             if not far and best + error >= thresholds[sample] ** 2:

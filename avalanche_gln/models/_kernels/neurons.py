@@ -119,7 +119,7 @@ def _slot(layer: Layer, neuron: int, region: int) -> int:
 
 
 @inline
-def _spell_out(layer: Layer, neuron: int, region: int, limit: float, weights: Array) -> None:
+def spell_out(layer: Layer, neuron: int, region: int, limit: float, weights: Array) -> None:
     """Write the weights of a region that has no row."""
     weights[:] = 0
     if layer.visits[neuron, region]:
@@ -128,7 +128,7 @@ def _spell_out(layer: Layer, neuron: int, region: int, limit: float, weights: Ar
 
 
 @inline
-def _step(logit: float, target: bool, rule: Rule) -> float:
+def step_size(logit: float, target: bool, rule: Rule) -> float:
     """``lr * (target - σ(logit))``, or 0 if the neuron is not to be updated."""
     if abs(logit) > rule.saturation and not (rule.recover and (logit > 0) != target):
         return 0.0
@@ -185,7 +185,7 @@ def learn_layer(
             visits = np.int64(layer.visits[neuron, region])
             total = min(visits + end - first, MOST_VISITS)
             if visits == 0 and len(layer.members):
-                layer.steps[neuron, region] = _step(
+                layer.steps[neuron, region] = step_size(
                     np.float32(0), targets[head, order[first]], rule
                 )
                 layer.visits[neuron, region], first = 1, first + 1
@@ -198,7 +198,7 @@ def learn_layer(
                 free_slots[head, unit] += 1
             weights = paged_row(layer.pages, layer.page_bits, width, layer.slots[neuron, region])
             if is_new:
-                _spell_out(layer, neuron, region, rule.weight_limit, weights)
+                spell_out(layer, neuron, region, rule.weight_limit, weights)
             clips = _may_reach_limit(weights, end - first, largest_input, rule)
             step, last = 0.0, weights  # Each update waits to share a pass with the next logit.
             for place in range(first, end):
@@ -213,7 +213,7 @@ def learn_layer(
                 else:
                     logit = add_scaled_then_dot(weights, step, last, np.inf, rows[sample], upcoming)
                 outputs[sample] = logit
-                step, last = _step(logit, targets[head, sample], rule), rows[sample]
+                step, last = step_size(logit, targets[head, sample], rule), rows[sample]
             if step != 0:
                 add_scaled(weights, step, last, rule.weight_limit)
             layer.visits[neuron, region] = total

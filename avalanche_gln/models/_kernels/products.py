@@ -20,7 +20,6 @@ from avalanche_gln.models._kernels.simd import (
     splat,
     store,
     to_float,
-    total,
 )
 
 _FEATURES = getattr(config, "CPU_FEATURES", None)
@@ -31,7 +30,7 @@ if _FEATURES is None:
 TILE = 64 if "+avx512bw" in _FEATURES else LANES
 ROWS = 6
 #: With fewer samples than this, a tile would be mostly padding.
-_FEW = TILE // 4
+FEW = TILE // 4
 
 
 @kernel
@@ -81,22 +80,11 @@ def _multiply_tile(codes: Array, first: int, tile: Array, sums: Array) -> None:
         store(sums[row], 0, vector)
 
 
-@inline
-def _multiply_few(codes: Array, first: int, samples: Array, sums: Array) -> None:
-    for row in range(min(ROWS, len(codes) - first)):
-        code = codes[first + row]
-        for sample in range(len(samples)):
-            other, partial = samples[sample], splat(np.int32(0), 8)
-            for i in range(0, len(code), 8):
-                partial = multiply_add_pairs(load(code, i, 8), load(other, i, 8), partial)
-            sums[row, sample] = total(partial)
-
-
 @kernel
 def estimate(
     codes: Array,
     terms: Array,
-    samples: Array,
+    n_samples: int,
     tile: Array,
     sample_scales: Array,
     sums: Array,
@@ -107,19 +95,15 @@ def estimate(
     Args:
         codes: ``[rows, pairs]``, two int16 in each int32.
         terms: ``[rows, 2]``, each row's offset and scale.
-        samples: ``[at most TILE, pairs]``, coded like the rows.
-        tile: ``[pairs, TILE]``, the same transposed.
+        tile: ``[pairs, TILE]``, the first ``n_samples`` columns of which are coded like the rows.
         sample_scales: ``[TILE]``.
         sums: ``[ROWS, TILE]``, scratch.
         scores: ``[TILE / LANES, at least rows, LANES]``: a vector holds one row's scores for
             several samples, which are then routed side by side.
     """
-    n_slabs = -(-len(samples) // LANES)
+    n_slabs = -(-n_samples // LANES)
     for first in range(0, len(codes), ROWS):
-        if len(samples) < _FEW:
-            _multiply_few(codes, first, samples, sums)
-        else:
-            _multiply_tile(codes, first, tile, sums)
+        _multiply_tile(codes, first, tile, sums)
         for row in range(min(ROWS, len(codes) - first)):
             offset = splat(terms[first + row, 0], LANES)
             scale = splat(terms[first + row, 1], LANES)

@@ -96,7 +96,7 @@ class Engine:
     def learn(self, samples: list[Array], labels: Array) -> Array:
         """Learn the samples in order; return the logits from before each update."""
         self._check_backend()
-        logits = self._empty_logits(len(labels), max([int(labels.max()), *self.classes[-1:]]))
+        logits = self._empty_logits(len(labels), max(labels.tolist() + self.classes[-1:]))
         start, most = 0, _MOST_SAMPLES
         while start < len(labels):
             ahead = labels[start : start + min(most, self._step_size())]
@@ -128,10 +128,9 @@ class Engine:
             if len(self.classes) == self._settings.n_classes:
                 return len(labels), []
             return 1, sorted(set(range(self._settings.n_classes)) - set(self.classes))
-        known = np.isin(labels, self.classes)
-        if not known[0]:
-            return 1, [int(labels[0])]
-        return len(labels) if known.all() else int(known.argmin()), []
+        known, listed = set(self.classes), labels.tolist()
+        size = next((i for i, label in enumerate(listed) if label not in known), len(listed))
+        return (size, []) if size else (1, listed[:1])
 
     def _step(self, samples: list[Array], labels: Array, new: list[int], logits: Array) -> None:
         batch, statistics = self._standardizer.advance(samples, self.n_samples)
@@ -144,7 +143,7 @@ class Engine:
         self._lay_out(outputs, self.classes if self._settings.n_classes else before, logits)
 
     def _reserve(self, extra: int) -> None:
-        fits = self._allowance.permits(self.nbytes, extra)
+        fits = extra == 0 or self._allowance.permits(self.nbytes, extra)
         if self._shards.all_agree(fits):
             return
         origin = "max_memory" if self._settings.max_memory else "half of the available memory"
@@ -164,6 +163,9 @@ class Engine:
 
     def _lay_out(self, outputs: Array, known: list[int], logits: Array) -> None:
         """Put the learner's ``outputs`` in the columns of their labels, and mask the others."""
+        if self.learner.classes == known == [*range(logits.shape[1])] and self._shards.is_alone:
+            logits[:] = outputs
+            return
         logits[:] = 0
         logits[:, self.learner.classes] = outputs
         seen = self._shards.add_up(logits)[:, known]

@@ -1,25 +1,29 @@
 """Holding back Ctrl-C while a model is between two consistent states."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+# The signal module wraps these two functions in lookups that cost as much as learning a sample.
+from _signal import SIGINT, getsignal, signal
+from threading import current_thread, main_thread
 from types import FrameType
+from typing import Any
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Deliver a SIGINT that arrives during the block once the block has ended."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
+class uninterrupted:
+    """Delivers a SIGINT that arrives during the block once the block has ended."""
 
-    pending: list[FrameType | None] = []
-    signal.signal(signal.SIGINT, lambda _, frame: pending.append(frame))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if pending:
-            handler(signal.SIGINT, pending[0])
+    def __enter__(self) -> None:
+        handler = getsignal(SIGINT)
+        self._handler: Any = (
+            handler if callable(handler) and current_thread() is main_thread() else None
+        )
+        self._pending: list[FrameType | None] = []
+        if self._handler is not None:
+            signal(SIGINT, self._postpone)
+
+    def __exit__(self, *error: object) -> None:
+        if self._handler is not None:
+            signal(SIGINT, self._handler)
+            if self._pending:
+                self._handler(SIGINT, self._pending[0])
+
+    def _postpone(self, _: int, frame: FrameType | None) -> None:
+        self._pending.append(frame)

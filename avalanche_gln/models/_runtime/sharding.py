@@ -13,6 +13,8 @@ from avalanche_gln.models._data.arrays import Array, State
 class Unsharded:
     """One process that holds every class."""
 
+    is_alone = True
+
     def owns(self, label: int) -> bool:
         """Whether this process holds the network of the class ``label``."""
         return True
@@ -35,6 +37,8 @@ class Unsharded:
 
 class Sharded(Unsharded):
     """The ranks of a ``torch.distributed`` group. Class ``c`` lives on rank ``c % size``."""
+
+    is_alone = False
 
     def __init__(self, group: Any) -> None:
         if not (dist.is_available() and dist.is_initialized()):

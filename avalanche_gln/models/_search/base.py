@@ -11,8 +11,6 @@ from avalanche_gln.models._data.batch import Batch
 
 #: Each neuron's region for each sample, int32 ``[neurons, batch]``, wherever it was found.
 Routes = Array | Tensor
-#: Generous bounds on the relative rounding of a few float32 steps, and of a float64 sum.
-FLOAT32_ERROR, FLOAT64_ERROR = 1e-6, 1e-11
 #: Rows whose scores stay in cache until they are used.
 BLOCK = 768
 
@@ -66,8 +64,8 @@ class Search(ABC):
 
         Returns:
             The squared distances ``[neurons, batch]`` (-inf over ``NO_REGION``, inf for a neuron
-            without members) and a bound on their error ``[batch]``. With a metric, they are of
-            use for ranking only.
+            without members) and the `bounds` ``[3, batch]`` on their error. With a metric, they
+            are of use for ranking only.
         """
 
     def route(self, batch: Batch, exact: Array, members: Members) -> Routes:

@@ -64,7 +64,7 @@ class Pool:
         if len(self):
             return self.search.nearest(batch, self.rows, members, regions)
         unknown = np.where(regions == NO_REGION, np.float32(-np.inf), np.float32(np.inf))
-        return unknown, np.zeros(len(batch))
+        return unknown, np.zeros((3, len(batch)))
 
     def route(self, batch: Batch, members: Members) -> Routes:
         """As `Search.route`. A neuron without prototypes gets region 0, which has no weights."""

@@ -5,12 +5,23 @@ from collections.abc import Callable
 import numpy as np
 
 from avalanche_gln.models._data.arrays import Array, Table, aligned
+from avalanche_gln.models._kernels.bounds import SHORTEST, bound_errors
 from avalanche_gln.models._kernels.launch import in_parallel
-from avalanche_gln.models._kernels.products import ROWS, TILE, estimate, quantize
+from avalanche_gln.models._kernels.products import FEW, ROWS, TILE, estimate, quantize
 from avalanche_gln.models._kernels.simd import LANES
-from avalanche_gln.models._search.base import FLOAT32_ERROR, FLOAT64_ERROR
+from avalanche_gln.models._kernels.single import score_rows
 
-_UNDERFLOW = 1e-36
+_TYPICAL = 256
+
+
+def centre_of(rows: Array) -> Array:
+    """The mean of some of the ``rows``, but for any that lie far out."""
+    rows = rows[:: 1 + len(rows) // _TYPICAL].astype(np.float64)
+    mean = rows.mean(axis=0)
+    if len(rows) < 4:
+        return mean
+    squares = np.square(rows - mean).sum(axis=1)
+    return rows[squares <= 8 * np.median(squares)].mean(axis=0)
 
 
 def _quantized(rows: Array, origin: Array) -> tuple[Array, Array]:
@@ -32,7 +43,8 @@ class Sketch:
         self.codes = Table(len(origin) // 2, np.int32)
         self.terms = Table(2, np.float32)
         self.row_bytes = 2 * len(origin) + 8
-        self.longest = self.coarsest = 0.0
+        #: The greatest length, rounding error, and share of the one in the other, of any row.
+        self.extremes = (0.0, 0.0, 0.0)
 
     def __len__(self) -> int:
         return len(self.codes.values)
@@ -45,32 +57,41 @@ class Sketch:
         terms = self.terms.append(len(rows))
         terms[:, 0] = lengths**2 if self.distances else 0
         terms[:, 1] = -2 * scales if self.distances else scales
-        self.longest = max(self.longest, lengths.max(initial=0))
-        self.coarsest = max(self.coarsest, lost.max(initial=0))
+        own = (lengths, lost, lost / np.maximum(lengths, SHORTEST))
+        longest, coarsest, share = (
+            float(v.max(initial=m)) for v, m in zip(own, self.extremes, strict=True)
+        )
+        self.extremes = longest, coarsest, share
 
 
 class Query:
     """A batch of padded contexts ``[batch, width]``, ready to be scored against a sketch.
 
     Attributes:
-        errors: ``[batch]``, a bound on the error of every score of a sample.
-        squares: ``[batch]``, the term that turns a score into a squared distance.
-        distance_errors: ``[batch]``, the bound once that term is added in float32.
+        bounds: ``[3, batch]``, on the error of the scores.
+        distance_bounds: The same, once `squares` are added to them in float32.
     """
 
     def __init__(self, sketch: Sketch, contexts: Array) -> None:
         self._sketch = sketch
-        self._codes, facts = _quantized(contexts, sketch.origin)
-        self._scales, lengths, lost = facts.T
-        self.squares = lengths**2
+        self._codes, self._facts = _quantized(contexts, sketch.origin)
+        self.bounds = np.empty((3, len(contexts)), np.float32)
+        self.distance_bounds = np.zeros((3, len(contexts)))
+        bounds = (self.bounds, self.distance_bounds)
+        bound_errors(self._facts, sketch.extremes, sketch.distances, *bounds)
 
-        rounding = lost * sketch.longest + (lengths + lost) * sketch.coarsest
-        self.errors = rounding + FLOAT32_ERROR * lengths * sketch.longest + _UNDERFLOW
-        if sketch.distances:
-            self.errors *= 2
-            self.errors += FLOAT32_ERROR * sketch.longest**2 + FLOAT64_ERROR * self.squares
-        self.distance_errors = 2 * self.errors + FLOAT32_ERROR * self.squares
-        self.errors = self.errors.astype(np.float32)
+    @property
+    def squares(self) -> Array:
+        """``[batch]``, the float32 term that turns a score into a squared distance."""
+        return np.square(self._facts[:, 1]).astype(np.float32)
+
+    def scores(self) -> Array:
+        """``[batch, rows]``, in the way that is quickest for a batch of less than `FEW`."""
+        codes, terms = self._sketch.codes.values, self._sketch.terms.values
+        scores = np.empty((len(self._codes), len(codes)), np.float32)
+        arguments = (codes, terms, self._codes, self._facts, scores)
+        in_parallel(score_rows, len(codes), 2 * codes.size * len(scores), *arguments)
+        return scores
 
     def scan(self, visit: Callable[[slice, int, Array], None], block: int | None = None) -> None:
         """Score every tile of samples against the sketch, ``block`` rows at a time, in parallel.
@@ -85,7 +106,7 @@ class Query:
             aligned((n_tiles, n_pairs, TILE), np.int32),
             np.zeros(n_tiles * TILE, np.float32),
         )
-        scales[:n_samples] = self._scales
+        scales[:n_samples] = self._facts[:, 0]
         for index, tile in enumerate(tiles):
             batch = self._codes[index * TILE : (index + 1) * TILE]
             tile[:, : len(batch)] = batch.T
@@ -95,7 +116,7 @@ class Query:
             for item in range(start, stop):
                 first, index = item // n_tiles * block, item % n_tiles
                 rows, samples = slice(first, first + block), slice(index * TILE, (index + 1) * TILE)
-                tile = (self._codes[samples], tiles[index], scales[samples])
+                tile = (min(TILE, n_samples - samples.start), tiles[index], scales[samples])
                 estimate(codes[rows], terms[rows], *tile, sums, scores)
                 visit(slice(samples.start, min(samples.stop, n_samples)), first, scores)
 
@@ -106,13 +127,15 @@ class Query:
         in_parallel(score, n_items, 2 * n_samples * codes.size, scratch=space)
 
     def squared_distances(self) -> Array:
-        """Every estimate at once: float32 ``[batch, rows]``, within ``distance_errors``."""
+        """Every estimate at once: float32 ``[batch, rows]``, within ``distance_bounds``."""
+        squares = self.squares[:, None]
+        if len(squares) < FEW:
+            return self.scores() + squares
         result = np.empty((len(self._codes), len(self._sketch)), np.float32)
 
         def fill(samples: slice, _: int, scores: Array) -> None:
             by_sample = scores.transpose(0, 2, 1).reshape(-1, result.shape[1])
-            squares = self.squares[samples, None].astype(np.float32)
-            np.add(by_sample[: len(squares)], squares, out=result[samples])
+            np.add(by_sample[: samples.stop - samples.start], squares[samples], out=result[samples])
 
         self.scan(fill)
         return result

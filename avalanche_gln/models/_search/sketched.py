@@ -4,9 +4,12 @@ import numpy as np
 
 from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._data.batch import Batch
+from avalanche_gln.models._kernels import single
+from avalanche_gln.models._kernels.bounds import FLOAT64_ERROR, SLOPE
 from avalanche_gln.models._kernels.gates import MEMO, nearest_members, sides_of_hyperplanes
+from avalanche_gln.models._kernels.products import FEW
 from avalanche_gln.models._kernels.simd import LANES
-from avalanche_gln.models._search.base import BLOCK, FLOAT64_ERROR, Members, Search
+from avalanche_gln.models._search.base import BLOCK, Members, Search
 from avalanche_gln.models._search.sketch import Query, Sketch
 
 _PIECE = 8192
@@ -24,9 +27,12 @@ class SketchSearch(Search):
     def sides(self, contexts: Array, exact: Array, n_bits: int) -> Array:
         query = Query(self.sketch, contexts)
         regions = np.empty((len(exact) // n_bits, len(contexts)), np.int32)
+        if len(contexts) < FEW:
+            single.sides_of_hyperplanes(query.scores(), query.bounds, contexts, exact, regions)
+            return regions
 
         def decide(samples: slice, first_row: int, scores: Array) -> None:
-            estimates = (samples.start, samples.stop, first_row, scores, query.errors)
+            estimates = (samples.start, samples.stop, first_row, scores, query.bounds)
             sides_of_hyperplanes(*estimates, contexts, exact, regions)
 
         query.scan(decide, BLOCK - BLOCK % n_bits)
@@ -35,19 +41,24 @@ class SketchSearch(Search):
     def nearest(
         self, batch: Batch, exact: Array, members: Members, regions: Array
     ) -> tuple[Array, Array]:
-        query, distances = self._query(batch), np.full(regions.shape, -np.inf, np.float32)
+        query, distances = self._query(batch), np.empty(regions.shape, np.float32)
 
         def decide(samples: slice, first_row: int, scores: Array) -> None:
             some = members.neurons_at(first_row)
-            estimates = (samples.start, samples.stop, first_row, scores, query.errors)
+            estimates = (samples.start, samples.stop, first_row, scores, query.bounds)
             lists = (exact, members.rows[some], members.sizes[some])
             outputs = (regions[some], distances[some], np.empty((LANES, MEMO, 2)))
             nearest_members(*estimates, batch.contexts, batch.metric, *lists, *outputs)
 
-        query.scan(decide, members.block(len(exact)))
+        if len(batch) < FEW:
+            samples = (query.scores(), query.bounds, batch.contexts, batch.metric)
+            outputs = (regions, distances, np.empty((MEMO, 2)))
+            single.nearest_members(*samples, exact, members.rows, members.sizes, *outputs)
+        else:
+            query.scan(decide, members.block(len(exact)))
         if not batch.metric.size:
-            distances += query.squares.astype(np.float32)
-        return distances, query.distance_errors
+            distances += query.squares
+        return distances, query.distance_bounds
 
     def _query(self, batch: Batch) -> Query:
         return Query(self.sketch, batch.contexts)
@@ -73,5 +84,5 @@ class ScaledSketchSearch(SketchSearch):
         centred = (batch.contexts - self._origin) / self._unit
         weights = np.square(batch.metric * self._unit)
         query = Query(self.sketch, np.hstack([-2 * weights * centred, weights], dtype=np.float32))
-        query.errors += FLOAT64_ERROR * (weights * centred**2).sum(axis=1)
+        query.bounds[:SLOPE] += FLOAT64_ERROR * (weights * centred**2).sum(axis=1)
         return query

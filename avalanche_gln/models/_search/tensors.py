@@ -12,8 +12,9 @@ from torch import Tensor
 from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.devices import for_float64
+from avalanche_gln.models._kernels.bounds import FLOAT32_ERROR, uniform
 from avalanche_gln.models._kernels.gates import NO_REGION
-from avalanche_gln.models._search.base import FLOAT32_ERROR, Members, Search
+from avalanche_gln.models._search.base import Members, Search
 
 #: The most numbers in one temporary tensor.
 _MOST_NUMBERS = 2**25
@@ -61,7 +62,8 @@ class TensorSearch(Search):
         np.copyto(regions, found, where=wanted)
         np.copyto(distances, least, where=wanted)
         largest = distances.max(axis=0, initial=0, where=distances < np.inf)
-        return distances, bounds.max(axis=0) + FLOAT32_ERROR * largest + np.finfo(np.float32).tiny
+        errors = bounds.max(axis=0) + FLOAT32_ERROR * largest + np.finfo(np.float32).tiny
+        return distances, uniform(errors)
 
     def _blocks(self, batch: Batch, members: Members) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """`_nearest_in` for one block of neurons after another, without waiting for the device."""
