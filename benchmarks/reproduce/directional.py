@@ -85,11 +85,11 @@ ROWS = {
         "constant": ("constant-rate", {"lr": 0.01, "a": 0.3}),
         "falling": ("falling-rate", {"lr": 0.01, "a": 10, "power": 2}),
     },
-    "omniglot": {"tuned": directional(b=0.3), "defaults": directional()},
+    "omniglot": {"tuned": directional(b=0.1), "defaults": directional()},
     "conv": {
         "defaults": (conv, {"b": 2}),
-        "ewc": (conv, {"lr": 0.01, "ewc_lambda": 1000}),
-        "naive": (conv, {"lr": 0.01}),
+        "ewc": (conv, {"lr": 0.01, "ewc_lambda": 3000}),
+        "naive": (conv, {"lr": 0.003}),
     },
 }
 #: The grids that the settings came from. The rivals' other searches are those of isyana.py, and

@@ -42,6 +42,10 @@ def moment(rows):
     return rows.T @ rows / rows.square().sum() * rows.shape[1]
 
 
+def strength(b, width):
+    return b * max(500 / width, 1)
+
+
 def one_batch_experiences(model, layers, data, make_optimizer, loss=None, **options):
     """Yield each layer's inputs, its step, and the step that the optimizer took."""
     controller, optimizer = directional(**options), make_optimizer(model.parameters())
@@ -81,7 +85,11 @@ def assert_follows_the_formula(experiences, a, b):
     for layers in experiences:
         for index, (rows, taken, plain) in enumerate(layers):
             total = old.get(index, 0 * moment(rows))
-            expected = a * plain @ torch.linalg.inv(torch.eye(len(total)) + b * total)
+            expected = (
+                a
+                * plain
+                @ torch.linalg.inv(torch.eye(len(total)) + strength(b, len(total)) * total)
+            )
             assert (taken - expected).norm() < 2e-3 * expected.norm()
             old[index] = total + moment(rows)
 
@@ -90,9 +98,9 @@ def assert_follows_the_formula(experiences, a, b):
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_the_optimizers_step_is_multiplied_by_the_inverse_of_the_old_moments(optimizer, size):
     model, data = mlp(), [next(batches(i, size=size)) for i in range(4)]
-    options = {"a": 1.5, "b": 0.7, "boost": 1}
+    options = {"a": 1.5, "b": 0.02, "boost": 1}
     runs = one_batch_experiences(model, model[::2], data, OPTIMIZERS[optimizer], **options)
-    assert_follows_the_formula(runs, 1.5, 0.7)
+    assert_follows_the_formula(runs, 1.5, 0.02)
 
 
 @pytest.mark.parametrize(
@@ -112,9 +120,9 @@ def test_plain_sgd_takes_its_shortcut_only_when_that_is_right(
     )
     model, data = mlp(), [next(batches(i, size=3)) for i in range(3)]
     runs = one_batch_experiences(
-        model, model[::2], data, OPTIMIZERS["sgd"], after_backward, b=1, boost=1
+        model, model[::2], data, OPTIMIZERS["sgd"], after_backward, b=0.02, boost=1
     )
-    assert_follows_the_formula(runs, 1, 1)
+    assert_follows_the_formula(runs, 1, 0.02)
     assert any(taken) == from_the_batch
 
 
@@ -137,7 +145,7 @@ def test_a_convolutions_inputs_are_its_patches(
     data = [(torch.randn(2, 2, 5, 5) + i, torch.arange(2)) for i in range(3)]
     optimizer = partial(torch.optim.SGD, lr=1.0)
     assert_follows_the_formula(
-        one_batch_experiences(model, [conv], data, optimizer, b=1, boost=1), 1, 1
+        one_batch_experiences(model, [conv], data, optimizer, b=0.01, boost=1), 1, 0.01
     )
 
 
@@ -145,7 +153,10 @@ def test_a_sample_of_patches_stands_for_all():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     x = torch.randn(16, 2, 20, 20).cumsum(-1) * torch.linspace(0, 1, 20)[:, None]
-    controller, optimizer = directional(b=1, boost=1), torch.optim.SGD(model.parameters(), 0.0)
+    controller, optimizer = (
+        directional(b=19 / 500, boost=1),
+        torch.optim.SGD(model.parameters(), 0.0),
+    )
     for _ in range(40):
         step(controller, model, optimizer, x, torch.arange(16) % 3)
     controller.end_experience()
@@ -187,7 +198,7 @@ def test_old_responses_survive_while_a_new_task_is_learned(optimizer, rank):
     descent = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](
         model.parameters(), 0.01
     )
-    controller, responses = directional(b=1000, rank=rank), []
+    controller, responses = directional(b=120, rank=rank), []
     old = torch.randn(50, 4) @ bases[0]
     for basis in bases:
         for _ in range(60):
@@ -203,10 +214,13 @@ def test_a_wide_layer_keeps_few_directions_and_loses_nothing_that_fits():
     torch.manual_seed(0)
     layer = nn.Linear(80, 3)
     data = [(torch.randn(4, 80), torch.arange(4) % 3) for _ in range(3)]
-    runs = one_batch_experiences(layer, [layer], data, OPTIMIZERS["adam"], b=0.1, boost=1, rank=12)
-    assert_follows_the_formula(runs, 1, 0.1)
+    runs = one_batch_experiences(layer, [layer], data, OPTIMIZERS["adam"], b=0.02, boost=1, rank=12)
+    assert_follows_the_formula(runs, 1, 0.02)
 
-    controller, optimizer = directional(b=1, boost=1, rank=5), OPTIMIZERS["sgd"](layer.parameters())
+    controller, optimizer = (
+        directional(b=81 / 500, boost=1, rank=5),
+        OPTIMIZERS["sgd"](layer.parameters()),
+    )
     for x, y in data:
         step(controller, layer, optimizer, x, y)
         controller.end_experience()
@@ -224,7 +238,7 @@ def test_the_state_does_not_grow_with_the_tasks_and_their_heads():
         def forward(self, x):
             return self.heads[self.task](self.body(x))
 
-    model, controller, sizes = Heads(), directional(b=1), []
+    model, controller, sizes = Heads(), directional(b=8 / 500), []
     optimizer = torch.optim.Adam(model.parameters())
     for model.task in range(8):
         for x, y in batches(model.task):
@@ -247,7 +261,7 @@ def test_no_sample_is_held_after_the_step():
 
 
 def test_capacity_is_the_share_of_directions_in_use():
-    layer, controller = nn.Linear(40, 3, bias=False), directional(b=1000)
+    layer, controller = nn.Linear(40, 3, bias=False), directional(b=80)
     optimizer = OPTIMIZERS["sgd"](layer.parameters())
     for number in range(4):
         step(controller, layer, optimizer, torch.eye(40).split(10)[number], torch.arange(10) % 3)

@@ -14,6 +14,8 @@ from avalanche_gln.isyana._rules import Rule
 _MOMENTS = ("old", "current", "inverse")
 #: The boost may lengthen a step only up to this share of the weight's own length.
 _LONGEST_STEP = 0.02
+#: A moment's trace is the layer's width, so a narrow layer would be the less protected.
+_NARROW = 500
 
 
 @dataclass
@@ -49,6 +51,10 @@ class Directions:
     last_measured: int = 0
     _spectrum: Tensor | None = field(default=None, repr=False)
 
+    def strength(self, rule: Rule) -> float:
+        """This layer's ``b``."""
+        return rule.b * max(_NARROW / self.width, 1)
+
     def learn(self, rows: Tensor, size: float, weight: Tensor, rule: Rule) -> None:
         """Take in a batch's inputs ``[n, width]``, whose mean square is ``size``.
 
@@ -65,8 +71,8 @@ class Directions:
             self.current.mix_in(rows * (size * len(rows)) ** -0.5, share)
         if _inverts(n):
             largest, ridge = self.current.largest(), 1 / rule.boost
-            damping, ridge = (1 - ridge) / largest, ridge + rule.b * self.resting
-            self.inverse = self.current.inverse(damping, self.old, rule.b, ridge)  # type: ignore[arg-type]
+            damping, b = (1 - ridge) / largest, self.strength(rule)
+            self.inverse = self.current.inverse(damping, self.old, b, ridge + b * self.resting)  # type: ignore[arg-type]
             self.largest, self.weight_norm = float(largest), float(weight.detach().float().norm())
         if n == 1 or _inverts(n - 1):  # M damps the batch that it was made from more than others.
             assert self.inverse is not None

@@ -35,8 +35,8 @@ class DirectionalRates(Rates):
 
     @property
     def factors(self) -> dict[str, Tensor]:
-        a, b, ridge = self.rule.a, self.rule.b, 1 / self.rule.boost
-        return {name: a / (ridge + b * own.spectrum()) for name, own in self._directions.items()}
+        rule, layers = self.rule, self._directions.items()
+        return {n: rule.a / (1 / rule.boost + d.strength(rule) * d.spectrum()) for n, d in layers}
 
     @property
     def capacity_used(self) -> dict[str, float]:
