@@ -3,8 +3,22 @@
 import torch
 from torch import Tensor
 
+from avalanche_gln._common.sizes import format_bytes
+
 #: Avalanche's own value for an inactive class. Minus infinity would make the loss infinite.
 UNSEEN = -1000.0
+#: The most bytes that may go to labels that never occur, if those are nine in ten.
+_MOST_WASTED = 2**26
+
+
+def check_numbering(width: int, n_classes: int, bytes_per_label: int) -> None:
+    """Refuse ``n_classes`` labels below ``width`` that are so sparse as to waste much memory."""
+    if width > 10 * n_classes and (wasted := (width - n_classes) * bytes_per_label) > _MOST_WASTED:
+        raise ValueError(
+            f"The largest label is {width - 1:,}, but there are only {n_classes:,} classes. Every "
+            f"label up to it gets a column, which would waste {format_bytes(wasted)}. Renumber the "
+            "labels from 0, or use estimators.GLNClassifier, which takes any labels."
+        )
 
 
 def widen(logits: Tensor, width: int) -> Tensor:
@@ -27,4 +41,6 @@ def cover_labels(logits: Tensor, labels: Tensor, n_classes: int | None) -> Tenso
     largest = int(labels.max())
     if n_classes is not None and largest >= n_classes:
         raise ValueError(f"The label {largest} is too large for n_classes={n_classes}.")
+    if largest >= logits.shape[1]:
+        check_numbering(largest + 1, logits.shape[1] + len(labels.unique()), 4 * len(logits))
     return widen(logits, largest + 1)

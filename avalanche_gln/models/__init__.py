@@ -1,6 +1,7 @@
 """Gated linear networks in plain PyTorch, independent of any training framework."""
 
 from avalanche_gln._common.moved import keep_old_names
+from avalanche_gln.models._explanations import LinearExplanation, SampleExplanation
 from avalanche_gln.models._fecam import FeCAMClassifier
 from avalanche_gln.models._gating.adaptive import AdaptiveGating
 from avalanche_gln.models._gating.base import Gating
@@ -28,12 +29,14 @@ __all__ = [
     "GrowingGating",
     "HalfspaceGating",
     "KLDAClassifier",
+    "LinearExplanation",
     "MemoryLimitError",
     "NearestMeanClassifier",
     "OnlineClassifier",
     "PrototypeGating",
     "RanPACClassifier",
     "RandomFeatureClassifier",
+    "SampleExplanation",
 ]
 
 keep_old_names(__name__, _settings=_settings, _standardize=_standardize, _team=_team)

@@ -1,15 +1,16 @@
 """What the classifiers share that keep only each class's mean and second moments."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from avalanche_gln._common.checks import seed_number
-from avalanche_gln._common.logits import UNSEEN
+from avalanche_gln._common.logits import UNSEEN, check_numbering
 from avalanche_gln._common.sizes import format_bytes
+from avalanche_gln._common.turns import reads, writes
 from avalanche_gln.models._data.devices import for_float64, is_present
 from avalanche_gln.models._data.inputs import as_labels, as_rows
 from avalanche_gln.models._online import OnlineClassifier
@@ -27,6 +28,8 @@ class ClosedFormClassifier(OnlineClassifier):
 
     #: The attributes that are arguments of the constructor, but for ``seed`` and ``features``.
     _HYPERPARAMETERS: ClassVar[tuple[str, ...]]
+    #: The buffers that have a row for each class.
+    _BY_CLASS: ClassVar[tuple[str, ...]] = ("counts", "means")
 
     means: Tensor
     counts: Tensor
@@ -48,16 +51,19 @@ class ClosedFormClassifier(OnlineClassifier):
         return int(self.stored_seed)
 
     @property
+    @reads
     def n_samples_seen(self) -> int:
         """The number of samples learned."""
         return int(self.counts.sum())
 
     @property
+    @reads
     def nbytes(self) -> int:
         """The size of the state."""
         return sum(buffer.nbytes for buffer in self.buffers(recurse=False))
 
     @property
+    @reads
     def classes(self) -> list[int]:
         """The labels learned, in order."""
         return self.counts.nonzero().flatten().tolist()
@@ -70,6 +76,7 @@ class ClosedFormClassifier(OnlineClassifier):
         names = (*self._HYPERPARAMETERS, "seed")
         return {"model": model.__name__} | {name: getattr(self, name) for name in names}
 
+    @writes
     def learn(self, x: Any, y: Any) -> Tensor:
         """Take in a batch, and return ``[batch, classes]`` scores from before it.
 
@@ -82,21 +89,42 @@ class ClosedFormClassifier(OnlineClassifier):
         if len(x) == 0:
             return self(x)
         with torch.inference_mode(False), torch.autocast(x.device.type, enabled=False):
-            self._make_room(x.shape[1], max(int(y.max()) + 1, len(self.counts)))
+            width, row_bytes = (
+                max(int(y.max()) + 1, len(self.counts)),
+                8 * max(self.means.shape[1], x.shape[1]),
+            )
+            check_numbering(width, len({*self.classes, *y.tolist()}), 8 * len(x) + row_bytes)
+            self._make_room(x.shape[1], width)
             self._weights = None
             return self._learn(x, y).to(self._device)
 
+    @reads
     def forward(self, x: Any) -> Tensor:
         """``[batch, classes]`` logits. Unseen classes get -1000 or less."""
         x = self._rows(x)
         if len(x) == 0 or self.n_samples_seen == 0:
             return self._no_scores(x).to(self._device)
+        check_numbering(len(self.counts), int(self.counts.count_nonzero()), 8 * len(x))
         with torch.autocast(x.device.type, enabled=False):
             if self._weights is None:
                 self._weights = self._solve()
             weights = self._weights.to(x.device)
             pieces = [self._scores(self.embed(rows), weights) for rows in x.split(CHUNK)]
         return _logits(torch.cat(pieces), self.counts).to(self._device)
+
+    @writes
+    def forget(self, classes: int | Iterable[int]) -> None:
+        """Remove classes. A scatter matrix that all classes share keeps their part of it."""
+        if labels := sorted(self._known(classes)):
+            with torch.inference_mode(False):
+                self._remove(torch.tensor(labels, device=self.counts.device))
+            self._weights = None
+
+    def _remove(self, labels: Tensor) -> None:
+        """Empty these classes' rows, and drop the empty ones at the end."""
+        size = max(set(self.classes) - set(labels.tolist()), default=-1) + 1
+        for name in self._BY_CLASS:
+            setattr(self, name, getattr(self, name).index_fill(0, labels, 0)[:size].clone())
 
     def embed(self, x: Tensor) -> Tensor:
         """The ``[batch, n_features]`` features of flat float32 rows, once there was a ``learn``."""
@@ -165,6 +193,7 @@ class ClosedFormClassifier(OnlineClassifier):
             raise ValueError(f"x has width {rows.shape[1]}, but had {self._input_width} before.")
         return rows
 
+    @writes
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         device = fn(torch.empty(0, dtype=torch.float32, device=self._device)).device
         home = for_float64(device)
@@ -179,6 +208,12 @@ class ClosedFormClassifier(OnlineClassifier):
         self._elsewhere = None if home == device else device
         return self
 
+    @reads
+    def __getstate__(self) -> dict[str, Any]:
+        # Copies, because pickling goes on after this call, when another thread may be learning.
+        buffers = {name: buffer.clone() for name, buffer in self.named_buffers(recurse=False)}
+        return super().__getstate__() | {"_buffers": buffers}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self._elsewhere and not is_present(self._elsewhere):
@@ -189,6 +224,7 @@ class ClosedFormClassifier(OnlineClassifier):
         buffers = self.named_buffers(recurse=False)
         destination.update({prefix + name: buffer.clone() for name, buffer in buffers})
 
+    @writes
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
         stored = state.get(f"{prefix}means", self.means).shape[1]
         if stored != getattr(self, "n_features", stored):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from avalanche_gln._common.turns import reads, writes
 from avalanche_gln.models._data.arrays import State
 from avalanche_gln.models._data.devices import CPU, is_present
 from avalanche_gln.models._data.state import require, take
@@ -32,13 +33,16 @@ class EngineModule(OnlineClassifier):
         self._device, self._shards = torch.device("cpu"), Unsharded()
         self._engine: Engine | None = None  # Until the first sample shows the widths.
 
-    def _state(self) -> State:
+    def _identity(self) -> State:
+        """The state of a network that has learned nothing."""
         structure = json.dumps(self._settings.structure()).encode()
-        state: State = {
+        return {
             "structure": np.frombuffer(structure, np.uint8).copy(),
             "seed": np.array(self._settings.seed, np.int64),
         }
-        return state | (self._engine.state() if self._engine else {})
+
+    def _state(self) -> State:
+        return self._identity() | (self._engine.state() if self._engine else {})
 
     def _restore(self, state: State, features: nn.Module | None = None, **changes: Any) -> None:
         """Replace all that was learned, or raise and change nothing.
@@ -66,6 +70,7 @@ class EngineModule(OnlineClassifier):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination.update({prefix + k: torch.from_numpy(v) for k, v in self._state().items()})
 
+    @writes
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, metadata: Any, strict: bool, missing: list[str], *_: Any
     ) -> None:
@@ -84,6 +89,7 @@ class EngineModule(OnlineClassifier):
                 require(False, f"its features differ ({error})")
         self._restore({name: value.detach().cpu().numpy() for name, value in own.items()}, features)
 
+    @writes
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)
         before, self._device = self._device, fn(torch.empty(0, device=self._device)).device
@@ -95,6 +101,7 @@ class EngineModule(OnlineClassifier):
                 raise
         return self
 
+    @reads
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self._shards, Sharded):
             raise TypeError("A distributed network cannot be copied: use save or state_dict.")

@@ -24,6 +24,7 @@ class FeCAMClassifier(ClosedFormClassifier):
     """
 
     _HYPERPARAMETERS = ("shrinkage", "power", "normalize")
+    _BY_CLASS = (*ClosedFormClassifier._BY_CLASS, "scatters")
 
     scatters: Tensor
 
@@ -45,6 +46,10 @@ class FeCAMClassifier(ClosedFormClassifier):
     def embed(self, x: Tensor) -> Tensor:
         """Tukey's transform of ``[batch, width]`` rows."""
         return x.sign() * x.abs() ** self.power
+
+    @property
+    def _sharpness(self) -> float:
+        return 30.0 if self.normalize else 0.5
 
     def _make_room(self, width: int, n_classes: int) -> None:
         if extra := n_classes - len(self.scatters):

@@ -34,6 +34,10 @@ class NearestMeanClassifier(ClosedFormClassifier):
         super().__init__(0, seed, features)
         self.distance = one_of("distance", distance, ("cosine", "euclidean"))
 
+    @property
+    def _sharpness(self) -> float:
+        return 30.0 if self.distance == "cosine" else 1.0
+
     def _solve(self) -> Tensor:
         return nn.functional.normalize(self.means) if self.distance == "cosine" else self.means
 

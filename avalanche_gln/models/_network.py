@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,20 +12,20 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from avalanche_gln._common.checks import one_of, real_number, seed_number, whole_number
+from avalanche_gln._common.turns import reads, writes
 from avalanche_gln.models._data.arrays import Array
-from avalanche_gln.models._data.inputs import MOST_CLASSES, as_labels, as_samples
+from avalanche_gln.models._data.inputs import MOST_CLASSES, as_labels, as_samples, as_tensor
 from avalanche_gln.models._engine_module import EngineModule
+from avalanche_gln.models._explanations import LinearExplanation, SampleExplanation
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
+from avalanche_gln.models._learners.base import Linear
 from avalanche_gln.models._learners.families import family_of
 from avalanche_gln.models._runtime import file_format, settings
 from avalanche_gln.models._runtime.engine import Engine
 from avalanche_gln.models._runtime.interrupts import uninterrupted
 from avalanche_gln.models._runtime.sharding import Sharded
 from avalanche_gln.models._runtime.standardize import MODES
-
-#: The samples after which a gating's settings are judged.
-_ENOUGH_TO_JUDGE = 100
 
 
 class GatedLinearNetwork(EngineModule):
@@ -47,6 +47,9 @@ class GatedLinearNetwork(EngineModule):
             fixed gates, and none for those that grow.
         statistics_from: Samples that ``"offline"`` and ``"global"`` take their statistics from: of
             ``x``, or a pair ``(x, context)``.
+        scale: ``"auto"`` makes the result independent of the data's units. A number multiplies the
+            data. By default it is taken as it comes, with a warning if it is far from MNIST's
+            scale. The adaptive gating needs none.
         saturation: With fixed gates, a neuron beyond a probability of 0.99 is not updated
             (``"skip"``), or is if it is wrong (``"recover"``, for labels that drift).
         features: A module to run on ``x`` first. The network keeps a frozen copy.
@@ -76,6 +79,7 @@ class GatedLinearNetwork(EngineModule):
         lr: float | None = None,
         standardize: str | None = None,
         statistics_from: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+        scale: float | str | None = None,
         saturation: str = "skip",
         features: nn.Module | None = None,
         seed: int | None = None,
@@ -97,9 +101,11 @@ class GatedLinearNetwork(EngineModule):
             seed=seed_number(int(torch.randint(2**31, ())) if seed is None else seed),
             max_memory=settings.checked_limit(gating, max_memory),
             backend=settings.checked_backend(gating, backend),
+            scale=settings.checked_scale(gating, scale),
             statistics=settings.measure(mode, statistics_from, self.features),
         )
 
+    @writes
     def learn(self, x: ArrayLike, y: ArrayLike, context: ArrayLike | None = None) -> Tensor:
         """Make one update for each sample, in order.
 
@@ -132,11 +138,11 @@ class GatedLinearNetwork(EngineModule):
         finally:
             if engine.n_samples and not before:
                 self._engine = engine
-        due = before < _ENOUGH_TO_JUDGE <= engine.n_samples
-        if due and (warning := engine.learner.warning(engine.n_samples)):
-            warnings.warn(warning, stacklevel=2)
+        for warning in engine.warnings(samples, labels):
+            warnings.warn(warning, stacklevel=4)
         return torch.from_numpy(logits).to(self._device)
 
+    @reads
     def forward(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
         """The logits ``[batch, classes]``. The model does not change.
 
@@ -149,6 +155,76 @@ class GatedLinearNetwork(EngineModule):
             return self._neutral_logits(len(samples[0]))
         return torch.from_numpy(self._engine.predict(samples)).to(self._device)
 
+    def predict_proba(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
+        """Probabilities ``[batch, classes]``, in the columns of the logits. Each row sums to 1."""
+        return self(x, context).softmax(dim=1)
+
+    @reads
+    def novelty(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
+        """How unfamiliar each sample is: ``[batch]`` distances to the nearest stored one.
+
+        It is for the gatings that keep prototypes from the data. With the adaptive one, 1 is the
+        typical distance between two samples of a class. The others measure in the units of a
+        ``threshold``. Before any learning it is infinite.
+        """
+        self._require_whole("novelty")
+        if not self.gating._keeps_samples():
+            raise ValueError(
+                f"novelty needs prototypes from the data, and {self.gating!r} has none. Use "
+                "AdaptiveGating, GrowingGating or PrototypeGating(prototypes=...)."
+            )
+        samples = self._read(x, context)
+        if self._engine is None or len(samples[0]) == 0:
+            return torch.full((len(samples[0]),), torch.inf, device=self._device)
+        return torch.from_numpy(self._engine.novelty(samples)).float().to(self._device)
+
+    @reads
+    def explain(
+        self, x: ArrayLike, context: ArrayLike | None = None, *, target: ArrayLike | None = None
+    ) -> LinearExplanation | SampleExplanation:
+        """What each sample's logit is made of, on the CPU.
+
+        For the adaptive gating that is stored samples, and for the others one linear function.
+
+        Args:
+            x: ``[batch, ...]``.
+            context: As for `learn`.
+            target: The class to explain, for all samples or for each; by default the predicted one.
+        """
+        self._require_whole("explain")
+        samples = self._read(x, context)
+        if self._engine is None or len(samples[0]) == 0:
+            raise ValueError("explain needs a network that has learned, and at least one sample.")
+        logits = self._engine.predict(samples)
+        labels = logits.argmax(axis=1) if target is None else self._targets(target, len(logits))
+        found = self._engine.explain(samples, labels)
+        shape = as_tensor("x", x).shape[1:] if self.features is None else (-1,)
+        inputs = torch.tensor(samples[0]).unflatten(1, shape)
+        asked = (
+            inputs,
+            torch.from_numpy(labels),
+            torch.from_numpy(logits[range(len(labels)), labels]),
+        )
+        parts = {name: torch.from_numpy(value) for name, value in found._asdict().items()}
+        if isinstance(found, Linear):
+            return LinearExplanation(*asked, parts["weights"].unflatten(1, shape), parts["bias"])
+        return SampleExplanation(
+            *asked, **parts | {"samples": parts["samples"].unflatten(2, shape)}
+        )
+
+    @writes
+    def forget(self, classes: int | Iterable[int]) -> None:
+        """Remove classes and free their memory. A class returns, as new, with its next sample.
+
+        For a moment this takes as much memory again as the model, or twice that for the adaptive
+        gating. The manual says which traces of a class remain. Forgetting all leaves none.
+        """
+        if labels := self._known(classes):
+            assert self._engine is not None
+            stays = self._engine.without(labels) if len(labels) < len(self.classes) else {}
+            self._restore(self._identity() | stays)
+
+    @writes
     def prune(self, max_count: int = 1) -> int:
         """Free the regions that trained on at most ``max_count`` samples, and say how many.
 
@@ -171,6 +247,7 @@ class GatedLinearNetwork(EngineModule):
         return self._settings.n_classes
 
     @property
+    @reads
     def classes(self) -> list[int]:
         """The labels that the network can predict, in order."""
         return list(self._engine.classes) if self._engine else []
@@ -181,6 +258,7 @@ class GatedLinearNetwork(EngineModule):
         return self._settings.max_memory
 
     @max_memory.setter
+    @writes
     def max_memory(self, size: int | str | None) -> None:
         limit = settings.checked_limit(self.gating, size)
         changed = dataclasses.replace(self._settings, max_memory=limit)
@@ -195,6 +273,7 @@ class GatedLinearNetwork(EngineModule):
         return self._settings.backend
 
     @backend.setter
+    @writes
     def backend(self, name: str) -> None:
         name = settings.checked_backend(self.gating, name)
         if name != self.backend:
@@ -206,21 +285,25 @@ class GatedLinearNetwork(EngineModule):
         return self._settings.seed
 
     @property
+    @reads
     def n_samples_seen(self) -> int:
         """The samples learned so far."""
         return self._engine.n_samples if self._engine else 0
 
     @property
+    @reads
     def n_regions(self) -> int:
         """The regions, over all neurons, that have trained on a sample."""
         return self._engine.learner.n_regions if self._engine else 0
 
     @property
+    @reads
     def n_prototypes(self) -> int:
         """The distinct prototypes held."""
         return self._engine.learner.n_prototypes if self._engine else 0
 
     @property
+    @reads
     def nbytes(self) -> int:
         """The memory of gates, weights and statistics, which ``max_memory`` limits."""
         return self._engine.nbytes if self._engine else 0
@@ -231,6 +314,7 @@ class GatedLinearNetwork(EngineModule):
         return self._settings.to_config()
 
     @property
+    @reads
     def chosen(self) -> dict[str, Any]:
         """The ``threshold`` in force, if it is automatic."""
         return self._engine.learner.chosen if self._engine else {}
@@ -274,6 +358,7 @@ class GatedLinearNetwork(EngineModule):
         network.load_state_dict(state)
         return network
 
+    @writes
     def distribute(self, group: Any = None) -> Self:
         """Keep only this rank's share of the classes of a ``torch.distributed`` group.
 
@@ -294,6 +379,7 @@ class GatedLinearNetwork(EngineModule):
         self._restore(state)
         return self
 
+    @reads
     def gather_state_dict(self) -> dict[str, Tensor] | None:
         """The whole model's ``state_dict`` on the first rank, and ``None`` on the others."""
         whole = self._shards.gather(self._state())
@@ -312,6 +398,19 @@ class GatedLinearNetwork(EngineModule):
 
     def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
         return as_samples(x, context, self.features, self._engine.widths if self._engine else None)
+
+    def _require_whole(self, method: str) -> None:
+        if not self._shards.is_alone:
+            raise ValueError(
+                f"{method} needs the whole network: save it, and load it in one process."
+            )
+
+    def _targets(self, target: ArrayLike, n_samples: int) -> Array:
+        labels = as_labels(as_tensor("target", target).flatten(), None)
+        if len(labels) not in (1, n_samples):
+            raise ValueError(f"x has {n_samples} samples, but target has {len(labels)} labels.")
+        self._known(labels)
+        return np.broadcast_to(labels, n_samples).copy()
 
     def _check_same(self, *arrays: Array) -> None:
         if not self._shards.is_alone:

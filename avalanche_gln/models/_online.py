@@ -3,12 +3,15 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from avalanche_gln._common.turns import reads, writes
+from avalanche_gln.models._data.inputs import as_labels
 from avalanche_gln.models._runtime import file_format
 
 _MODELS: dict[str, Any] = {}
@@ -47,6 +50,27 @@ class OnlineClassifier(nn.Module, ABC):
     @abstractmethod
     def forward(self, x: ArrayLike) -> Tensor:
         """The logits ``[batch, classes]``, with a column for each label up to the largest seen."""
+
+    def predict_proba(self, x: ArrayLike) -> Tensor:
+        """Probabilities ``[batch, classes]``, in the columns of the logits. Each row sums to 1."""
+        return (self._sharpness * self(x)).softmax(dim=1)
+
+    def forget(self, classes: int | Iterable[int]) -> None:
+        """Remove classes, so that they are no longer predicted and can be learned anew."""
+        raise NotImplementedError(f"{type(self).__name__} cannot forget classes.")
+
+    @property
+    def _sharpness(self) -> float:
+        """What makes scores into rough log probabilities; for ours, fitted on validation data."""
+        return 1.0
+
+    def _known(self, classes: int | Iterable[int]) -> set[int]:
+        """The labels of classes that the model has."""
+        listed = np.ravel(list(classes) if np.iterable(classes) else classes)  # type: ignore[arg-type]
+        labels = set(as_labels(listed, None).tolist())
+        if unknown := labels - set(self.classes):
+            raise ValueError(f"The model has no class {', '.join(map(str, sorted(unknown)))}.")
+        return labels
 
     @property
     @abstractmethod
@@ -107,6 +131,22 @@ class OnlineClassifier(nn.Module, ABC):
         model = cls.from_config(config, features)
         model.load_state_dict(state)
         return model
+
+    @reads
+    def state_dict(
+        self, *args: Any, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> Any:
+        """All that was learned, at one moment between two changes."""
+        return super().state_dict(
+            *args, destination=destination, prefix=prefix, keep_vars=keep_vars
+        )
+
+    @writes
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Replace all that was learned."""
+        return super().load_state_dict(state_dict, strict, assign)
 
     def train(self, mode: bool = True) -> Self:
         """Set the mode, which changes nothing: `learn` trains, and calling the model does not."""

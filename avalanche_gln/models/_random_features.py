@@ -72,8 +72,12 @@ class RandomFeatureClassifier(SharedScatterClassifier):
     def _input_width(self) -> int:
         return len(self.center)
 
+    @property
+    def _sharpness(self) -> float:
+        return 0.12
+
     def _learn(self, x: Tensor, y: Tensor) -> Tensor:
-        if self.n_samples_seen >= _CALIBRATION:
+        if self.n_samples_seen and len(self.held_x) == 0:
             return super()._learn(x, y)
         scores = self._no_scores(x)
         if self.n_samples_seen:
@@ -82,6 +86,16 @@ class RandomFeatureClassifier(SharedScatterClassifier):
         for rows, labels in self._start_again(x, y):
             self._absorb(self.embed(rows), labels)
         return scores
+
+    def _remove(self, labels: Tensor) -> None:
+        super()._remove(labels)
+        stays = ~torch.isin(self.held_y, labels)
+        x, y = self.held_x[stays], self.held_y[stays]
+        self.held_x, self.held_y = x.new_zeros(0), y.new_zeros(0)
+        for rows, own in self._start_again(x, y) if len(x) else ():
+            self._absorb(self.embed(rows), own)
+        if len(self.counts) == 0:
+            self.center, self.frequencies = x.new_zeros(0), x.new_zeros(0)
 
     def _start_again(self, x: Tensor, y: Tensor) -> Any:
         """Rescale the kernel and empty the sums. Returns all samples so far, in chunks."""

@@ -63,6 +63,10 @@ class RanPACClassifier(SharedScatterClassifier):
     def _input_width(self) -> int:
         return len(self.projection)
 
+    @property
+    def _sharpness(self) -> float:
+        return 15.0
+
     def _learn(self, x: Tensor, y: Tensor) -> Tensor:
         if len(self.projection) == 0:
             self.projection = self._directions(x.shape[1], self.n_features).to(x)
@@ -92,4 +96,6 @@ class RanPACClassifier(SharedScatterClassifier):
         penalties = ridges[:, None] * (float(values.sum()) / n or 1.0)
         residual = n - (energy * (values + 2 * penalties) / (values + penalties) ** 2).sum(1)
         freedom = n - (values / (values + penalties)).sum(1)
-        return float(ridges[(residual / freedom**2).argmin()])
+        # After `forget` the scatter may have a higher rank than the samples that are left.
+        usable = (freedom > 0) & (residual > 0) | (ridges == ridges[-1])
+        return float(ridges[(residual / freedom**2).where(usable, torch.inf).argmin()])

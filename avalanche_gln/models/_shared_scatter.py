@@ -30,6 +30,13 @@ class SharedScatterClassifier(ClosedFormClassifier):
             self.scatter = within.new_zeros(triangle.packed_length(self.n_features))
         triangle.add_outer_products(self.scatter, torch.cat([within, between]))
 
+    def _remove(self, labels: Tensor) -> None:
+        before = self.n_samples_seen
+        super()._remove(labels)
+        # Their own part cannot be taken out, so the whole shrinks to the samples that remain.
+        share = self.n_samples_seen / before
+        self.scatter = self.scatter * share if share else self.scatter.new_zeros(0)
+
     def _divide_means(self, regularize: Callable[[Tensor], Any]) -> Tensor:
         """``[classes, n_features]``: the means over the scatter, once that is changed in place."""
         for dtype in (torch.float32, torch.float64):

@@ -1,8 +1,9 @@
-"""AdaptivePGLN's tables: its accuracy, what each of its parts adds, and drift.
+"""AdaptivePGLN's tables: its accuracy, what each of its parts adds, drift, and its confidence.
 
     python benchmarks/reproduce/adaptive.py accuracy --rows mnist:8 letter:8 --seeds 0 1 2
     python benchmarks/reproduce/adaptive.py ablation    # on validation data
     python benchmarks/reproduce/adaptive.py drift       # needs river
+    python benchmarks/reproduce/adaptive.py trust       # calibration and novelty
 
 A row is a data set and a budget in MiB. Its figure is the ACC of `avalanche-gln compare --orders
 shuffled`, but only the last row of the accuracy matrix is measured, which takes far less time.
@@ -18,6 +19,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
+from sklearn.metrics import roc_auc_score
 
 from avalanche_gln import streams
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork
@@ -76,8 +79,8 @@ DATA = {
 }
 
 
-def final_accuracy(row, root, seed, gating, **options):
-    """The mean accuracy over the test experiences in %, the network, and its training time."""
+def trained(row, root, seed, gating, **options):
+    """The network, the test experiences as tensors, and the training time."""
     name, mib = row.split(":")
     benchmark = DATA[name](root, seed=seed, **options)
     network = GatedLinearNetwork(gating, max_memory=f"{mib}MiB", seed=seed)
@@ -85,6 +88,12 @@ def final_accuracy(row, root, seed, gating, **options):
     GLNStrategy(model=network, evaluator=None).train(benchmark.train_stream)
     seconds = time.process_time() - started
     tests = [streams.read_tensors(experience.dataset) for experience in benchmark.test_stream]
+    return network, tests, seconds
+
+
+def final_accuracy(*arguments, **options):
+    """The mean accuracy over the test experiences in %, the network, and its training time."""
+    network, tests, seconds = trained(*arguments, **options)
     scores = [(network(x).argmax(dim=1) == y).double().mean().item() for x, y in tests]
     return 100 * statistics.mean(scores), network, seconds
 
@@ -136,8 +145,39 @@ def drift(args):
     show("River's adaptive random forest", np.array(predictions), time.process_time() - started)
 
 
+def calibration_error(probabilities, labels):
+    """The gap between confidence and accuracy, averaged over 15 bins of confidence."""
+    confidence, predicted = probabilities.max(dim=1)
+    gaps = confidence.double() - (predicted == labels).double()
+    return float((15 * confidence).long().clamp(max=14).bincount(gaps).abs().sum()) / len(labels)
+
+
+def trust(args):
+    print("| Data and MiB | Expected calibration error, by seed |")
+    for row in args.rows or ["banking:1024", "mnist:1024", "letter:1024"]:
+        errors = []
+        for seed in args.seeds:
+            network, tests, _ = trained(row, args.root, seed, AdaptiveGating())
+            x, y = map(torch.cat, zip(*tests, strict=True))
+            errors.append(f"{calibration_error(network.predict_proba(x), y):.3f}")
+        print(f"| {row} | {', '.join(errors)} |", flush=True)
+    if args.tiny:
+        return
+    unknown = pd.read_csv(args.root / "clinc150/out_of_scope.csv")
+    unknown["intent"] = np.arange(len(unknown)) % 2  # The builder embeds a table that has classes.
+    table = streams.from_table(unknown, "intent", unknown, 1, features=MINILM, progress=False)
+    outside = streams.read_tensors(table.test_stream[0].dataset)[0]
+    for seed in args.seeds:
+        network, tests, _ = trained("clinc:1024", args.root, seed, AdaptiveGating())
+        x = torch.cat([outside, *(x for x, _ in tests)])
+        truth, novelty = np.arange(len(x)) < len(outside), network.novelty(x).numpy()
+        caught = (novelty[truth] > np.quantile(novelty[~truth], 0.95)).mean()
+        area = roc_auc_score(truth, novelty)
+        print(f"CLINC150, seed {seed}: AUROC {area:.3f}; refusing 5 % catches {caught:.1%}")
+
+
 def main():
-    parts = {part.__name__: part for part in (accuracy, ablation, drift)}
+    parts = {part.__name__: part for part in (accuracy, ablation, drift, trust)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

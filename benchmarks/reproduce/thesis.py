@@ -49,6 +49,7 @@ METHODS = {
 def cell(row, name, args):
     kind, standardize = row.split("-")
     shared = f"standardize={standardize!r}, shuffle=False, future_samples=None, max_memory='12GiB'"
+    shared += ", scale='auto'" * args.auto_scale
     method = METHODS[kind].format(**SETTINGS[name], shared=shared)
     figures = []
     for seed in args.seeds:
@@ -73,6 +74,7 @@ def main():
     parser.add_argument("--benchmarks", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--root", help="the data folder; by default $AVALANCHE_GLN_DATA")
+    parser.add_argument("--auto-scale", action="store_true", help="with scale='auto'")
     parser.add_argument("--commands", action="store_true", help="print them, and run nothing")
     parser.add_argument("--tiny", action="store_true", help="one seed on the bundled digits")
     args = parser.parse_args()

@@ -109,3 +109,18 @@ def test_statistics_may_come_from_all_samples_in_their_order():
     everything = torch.cat([read_tensors(one.dataset)[0] for one in benchmark.train_stream])
     assert torch.equal(gated.all_tasks(context, None), everything)
     assert 100 <= len(gated.all_tasks(context, 100)) <= 105
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "scale"),
+    [
+        ("embeddings", {}, "auto"),
+        ("own images", {"threshold": "auto", "lr": 0.1}, "auto"),
+        ("table", {"threshold": 2}, None),
+        ("pixels", {}, None),
+    ],
+)
+def test_the_users_data_gets_an_automatic_scale_unless_a_threshold_is_in_its_units(
+    kind, given, scale
+):
+    assert resolve("growpgln", "", "class", given, kind)[0]["scale"] == scale

@@ -9,7 +9,10 @@ from avalanche_gln.experiments._context import Context
 
 #: None leaves the choice to the network, except that ``future_samples=None`` means all.
 DEFAULTS: Params = dict.fromkeys(["layers", "lr", "standardize", "saturation", "max_memory"])
+DEFAULTS |= {"scale": None}
 DEFAULTS |= {"backend": None, "shuffle": True, "future_samples": 20_000}
+#: The published settings suit MNIST's scale, and the user's data may have any.
+BY_INPUT: dict[str, Params] = {k: {"scale": "auto"} for k in ("embeddings", "table", "own images")}
 
 
 def sees_future(params: Params) -> bool:

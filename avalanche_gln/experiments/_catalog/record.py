@@ -23,6 +23,8 @@ class Record:
             may be functions of the hyperparameters.
         uses_task_ids: whether it reads task labels, in the scenario that has them.
         scenarios: those that it can run; ``limit`` says why not the others.
+        in_data_units: hyperparameters that the user means in the data's own units. Giving a
+            number for one leaves ``by_input`` out, since that would rescale the data.
     """
 
     build: Callable[..., Any]
@@ -34,6 +36,7 @@ class Record:
     uses_task_ids: bool = False
     scenarios: tuple[str, ...] = SCENARIOS
     limit: str = ""
+    in_data_units: tuple[str, ...] = ()
 
     def traits(self, params: Params, scenario: str) -> dict[str, bool]:
         """What the table says of the method with these hyperparameters."""

@@ -34,8 +34,17 @@ DEFAULT_METHODS = (
 #: For the user's own data, and for any embeddings.
 _FOR_OWN_DATA = {
     "class": ("adaptivepgln", "ncm", "slda", "ranpac", "klda", "replay", "joint"),
-    "domain": ("adaptivepgln", "slda", "ranpac", "ewc", "replay", "naive", "joint"),
-    "task": ("adaptivepgln", "isyana-protective", "ewc", "lwf", "replay", "naive", "joint"),
+    "domain": (
+        "adaptivepgln",
+        "slda",
+        "ranpac",
+        "isyana-directional",
+        "ewc",
+        "replay",
+        "naive",
+        "joint",
+    ),
+    "task": ("adaptivepgln", "isyana-directional", "ewc", "lwf", "replay", "naive", "joint"),
 }
 DEFAULT_SEEDS = (0, 1, 2)
 DEFAULT_TRIALS = 12

@@ -13,6 +13,8 @@ SHIPPED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="
 
 def input_kind(context: Context) -> str:
     """Whose defaults apply. If the benchmark does not say, flat samples count as embeddings."""
+    if context.input_kind == "pixels" and getattr(context.benchmark, "class_names", None):
+        return "own images"  # Only the builders for the user's data name the classes.
     return context.input_kind or ("embeddings" if len(context.input_shape) == 1 else "pixels")
 
 
@@ -21,6 +23,8 @@ def resolve(
 ) -> tuple[Params, str]:
     """All of a method's hyperparameters, and "tuned", "thesis", "untuned" or "custom"."""
     method = record(name)
+    if any(isinstance(given.get(key), int | float) for key in method.in_data_units):
+        input_kind = None
     defaults = method.defaults | method.by_input.get(input_kind or "", {})
     for key in given.keys() - defaults.keys():
         raise unknown(f"hyperparameter of {name}", key, defaults)

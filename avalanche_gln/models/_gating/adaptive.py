@@ -28,3 +28,6 @@ class AdaptiveGating(Gating):
                     f"half_life is in samples and must be at least 1, not {half_life}."
                 )
             object.__setattr__(self, "half_life", half_life)
+
+    def _keeps_samples(self) -> bool:
+        return True

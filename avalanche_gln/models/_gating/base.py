@@ -18,6 +18,10 @@ class Gating:
         """Samples to be prepared as contexts and handed back in the layout."""
         return None
 
+    def _keeps_samples(self) -> bool:
+        """Whether its prototypes are samples of the data."""
+        return self._examples() is not None
+
 
 class NeuronGating(Gating, ABC):
     """A gating that gives every neuron of every class gates of its own."""

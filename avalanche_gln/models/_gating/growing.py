@@ -17,7 +17,9 @@ class GrowingGating(NeuronGating):
 
     Args:
         threshold: The distance from a neuron's nearest prototype at which it adds the sample.
-            ``"auto"`` is the mean distance between the first 512 contexts.
+            ``"auto"`` is the mean distance between the first 512 contexts. With ``scale="auto"``
+            and no standardisation, a number is in the units in which samples lie 10.25 apart, as
+            MNIST's do.
         dropout: The probability that a hidden neuron sits a sample out, which makes neurons differ.
     """
 
@@ -31,5 +33,8 @@ class GrowingGating(NeuronGating):
         object.__setattr__(self, "dropout", real_number("dropout", self.dropout, 1, zero=True))
 
     def _router(self, layout: Layout) -> GrowingRouter:
-        threshold = None if self.threshold == "auto" else self.threshold
+        threshold = None if self.threshold == "auto" else self.threshold * layout.unit
         return GrowingRouter(layout, threshold, self.dropout)
+
+    def _keeps_samples(self) -> bool:
+        return True

@@ -39,8 +39,8 @@ class GrowingRouter(Router):
 
     @property
     def threshold(self) -> float:
-        """The threshold in force."""
-        return self._fixed or self._mean.value
+        """The threshold in force, in the user's units."""
+        return (self._fixed or self._mean.value) / self.layout.unit
 
     def bytes_for_classes(self, count: int) -> int:
         lists = 4 * (count * self.per_class * (self.capacity_after_one() + 1))
@@ -57,6 +57,9 @@ class GrowingRouter(Router):
 
     def route(self, batch: Batch) -> Routes:
         return self.pool.route(batch, Members(self.members.values, self.sizes))
+
+    def distance_to_data(self, batch: Batch) -> Array:
+        return self.pool.distance(batch) / self.layout.unit
 
     def plan(self, batch: Batch) -> Plan:
         if self._fixed is None:

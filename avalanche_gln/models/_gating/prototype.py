@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from avalanche_gln._common.checks import whole_number
-from avalanche_gln.models._data.arrays import State, Table, pad
+from avalanche_gln.models._data.arrays import Array, State, Table, pad
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.inputs import as_rows, as_tensor
 from avalanche_gln.models._data.state import require, take
@@ -88,6 +88,9 @@ class _PrototypeRouter(Router):
         members = self._members.values
         sizes = np.full(len(members), self.capacity, np.int32)
         return self._pool.route(batch, Members(members, sizes, disjoint=self._examples is None))
+
+    def distance_to_data(self, batch: Batch) -> Array | None:
+        return None if self._examples is None else self._pool.distance(batch) / self.layout.unit
 
     def class_state(self, head: int) -> State:
         return {"members": self._pool.ids[self._members.values[self.neurons_of(head)]]}

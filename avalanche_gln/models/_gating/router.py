@@ -30,6 +30,8 @@ class Layout:
     as_contexts: Callable[[Array], Array]
     #: Samples that the gating was given to draw prototypes from.
     examples: Array | None
+    #: What a distance of 1, as the user means it, measures between contexts.
+    unit: float = 1.0
 
     def pool(self) -> Pool:
         """An empty pool of prototypes, searched by this network's backend."""
@@ -107,6 +109,10 @@ class Router(ABC):
     @abstractmethod
     def nbytes(self) -> int:
         """The memory held."""
+
+    def distance_to_data(self, batch: Batch) -> Array | None:
+        """Each context's distance to the nearest prototype, if those are samples of the data."""
+        return None
 
     @property
     def n_prototypes(self) -> int:

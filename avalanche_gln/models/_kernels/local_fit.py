@@ -115,6 +115,7 @@ def fit_regions(
     ridges: Array,
     fading: tuple[int, int, float, float],
     votes: Array,
+    details: Array,
     offsets: Array,
     along: Array,
     squares: Array,
@@ -128,6 +129,8 @@ def fit_regions(
         metric: Its centre, scale, basis and damping.
         fading: The first sample's time and what that grows by; the half-life; and the noise that
             a stored sample gains in its first half-life.
+        details: Unless it has no rows, it receives ``[batch, neurons + 1, k]``: each neuron's
+            weights for the samples of the region, and then their distances.
         offsets, along, squares, matrices, vectors: Scratch from `fitting_space`.
     """
     centre, scale, basis, damping = metric
@@ -147,6 +150,10 @@ def fit_regions(
             for axis in range(along.shape[1]):
                 along[row, axis] *= roots[axis]
         _products(along, size, along, size, True, squares[1])
+        skipped = regions.shape[1] - size
+        for row in range(size if len(details) else 0):
+            square = max(squares[0, row, row] - squares[1, row, row], np.float32(0))
+            details[sample, -1, skipped + row] = math.sqrt(square)
         _covariance(squares[0], squares[1], size, matrices[0], diagonal)
 
         for neuron, ridge in enumerate(ridges):
@@ -162,6 +169,8 @@ def fit_regions(
             for index, place in enumerate(region):
                 head = row_at(directory[place >> 32].heads, 0, np.int32)[place % 2**32]
                 votes[sample, neuron, head] += solution[index] / whole
+                if len(details):
+                    details[sample, neuron, skipped + index] = solution[index] / whole
 
 
 def fitting_space(width: int, n_damped: int) -> tuple[Array, ...]:

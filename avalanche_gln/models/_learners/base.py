@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from avalanche_gln.models._data.arrays import Array, State
 from avalanche_gln.models._data.batch import Batch
@@ -15,6 +16,32 @@ class Training:
     lr: float
     recover: bool
     max_memory: int | None
+
+
+class Linear(NamedTuple):
+    """A logit as ``weights · input + bias``: ``[batch, width]`` and ``[batch]``."""
+
+    weights: Array
+    bias: Array
+
+    def before(self, centre: Array, scale: Array) -> "Linear":
+        """The same function of ``x``, where the input is ``(x - centre) * scale``."""
+        weights = self.weights * scale
+        return Linear(weights, self.bias - weights @ centre)
+
+
+class Recalled(NamedTuple):
+    """The fields of a `SampleExplanation` that the learner knows."""
+
+    positions: Array
+    labels: Array
+    weights: Array
+    samples: Array
+    rest: Array
+
+    def before(self, centre: Array, scale: Array) -> "Recalled":
+        """With samples of ``x``, where the input is ``(x - centre) * scale``."""
+        return self._replace(samples=(self.samples / scale + centre).astype(self.samples.dtype))
 
 
 class Learner(ABC):
@@ -39,6 +66,18 @@ class Learner(ABC):
     @abstractmethod
     def state(self) -> State:
         """A copy of all that was learned, in a form that does not depend on batching."""
+
+    @abstractmethod
+    def state_without(self, labels: set[int]) -> State:
+        """The `state` but for these classes. It changes nothing."""
+
+    @abstractmethod
+    def novelty(self, batch: Batch) -> Array:
+        """Each context's distance ``[batch]`` from the stored samples, if the gating has any."""
+
+    @abstractmethod
+    def explain(self, batch: Batch, heads: Array) -> Linear | Recalled:
+        """What each sample's logit in the column ``heads`` ``[batch]`` is made of."""
 
     @abstractmethod
     def restore(self, state: State) -> None:

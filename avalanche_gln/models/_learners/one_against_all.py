@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from avalanche_gln.models._backends.base import Pass
 from avalanche_gln.models._data.arrays import Array, State, aligned
@@ -18,7 +19,8 @@ from avalanche_gln.models._data.state import nest, numbered, require
 from avalanche_gln.models._gating.base import NeuronGating
 from avalanche_gln.models._gating.router import Layout
 from avalanche_gln.models._kernels import neurons
-from avalanche_gln.models._learners.base import Learner, Training
+from avalanche_gln.models._learners.base import Learner, Linear, Training
+from avalanche_gln.models._learners.linearise import chosen_weights, multiply_out
 
 
 class Limits(NamedTuple):
@@ -77,6 +79,22 @@ class OneAgainstAll(Learner):
         routes = self._layout.backend.arrange(self.router.route(batch), self.router.capacity)
         return self._run(batch, routes, None)
 
+    def novelty(self, batch: Batch) -> Array:
+        distances = self.router.distance_to_data(batch)
+        assert distances is not None
+        return distances
+
+    def explain(self, batch: Batch, heads: Array) -> Linear:
+        routes = torch.as_tensor(self.router.route(batch)).cpu().numpy()
+        routes = routes.reshape(len(self.classes), -1, len(batch))
+        inputs = batch.inputs[:, : self._layout.input_width].astype(np.float64)
+        found = np.empty((len(batch), inputs.shape[1] + 1))
+        for sample, head in enumerate(heads):
+            layers = chosen_weights(self.regions, self.founders(), head, routes[head, :, sample])
+            scale = 1 - self.router.dropout
+            found[sample] = multiply_out(layers, inputs[sample], scale, self.limits.inputs)
+        return Linear(found[:, :-1], found[:, -1])
+
     def _run(self, batch: Batch, routes: Any, lesson: tuple[Array, Array] | None) -> Array:
         if not self.classes:
             return np.zeros((len(batch), 0), np.float32)
@@ -88,8 +106,12 @@ class OneAgainstAll(Learner):
         return self._layout.backend.run(self.regions, work)
 
     def state(self) -> State:
+        return self.state_without(set())
+
+    def state_without(self, labels: set[int]) -> State:
+        # Restoring drops the prototypes that no remaining neuron holds.
         state = self.router.shared_state()
-        for head in np.argsort(self.classes):
+        for head in (h for h in np.argsort(self.classes) if self.classes[h] not in labels):
             own = self.router.class_state(head) | self.regions.class_state(head)
             state |= nest(f"class.{self.classes[head]}", own)
         return state

@@ -1,22 +1,26 @@
 """A network that has met its data: it feeds the learner in steps that succeed or fail whole."""
 
+from collections.abc import Collection, Iterator
+
 import numpy as np
 import torch
 from torch import nn
 
-from avalanche_gln._common.logits import UNSEEN
+from avalanche_gln._common.logits import UNSEEN, check_numbering
 from avalanche_gln._common.sizes import format_bytes
 from avalanche_gln.models._backends.choice import choose_backend
 from avalanche_gln.models._data.arrays import Array, State
+from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.inputs import MOST_CLASSES, as_rows
 from avalanche_gln.models._data.state import numbered, require, take
 from avalanche_gln.models._gating.router import Layout
-from avalanche_gln.models._learners.base import Training
+from avalanche_gln.models._learners.base import Linear, Recalled, Training
+from avalanche_gln.models._runtime.advice import RUN, Adviser
 from avalanche_gln.models._runtime.budget import Allowance, MemoryLimitError
 from avalanche_gln.models._runtime.interrupts import uninterrupted
 from avalanche_gln.models._runtime.settings import Settings
 from avalanche_gln.models._runtime.sharding import Unsharded
-from avalanche_gln.models._runtime.standardize import Standardizer
+from avalanche_gln.models._runtime.standardize import GAIN, Standardizer
 
 #: A step takes at most this many samples, to bound its temporaries.
 _MOST_SAMPLES = 2048
@@ -49,9 +53,9 @@ class Engine:
                 raise ValueError(
                     f"prototypes has width {examples.shape[1]}, but the context has {widths[-1]}."
                 )
-        # Prototypes from the data must follow running statistics, which scaling distances does.
-        scaled = examples is not None and settings.standardize == "online"
-        self._standardizer = Standardizer(settings.standardize, widths, settings.statistics, scaled)
+        statistics = (settings.statistics, settings.scale, examples)
+        self._standardizer = Standardizer(settings.standardize, widths, *statistics)
+        self._adviser = None if settings.family.shared else Adviser(settings)
         layout = Layout(
             input_width=widths[0],
             context_width=widths[-1],
@@ -59,9 +63,10 @@ class Engine:
             layers=settings.layers,
             seed=settings.seed,
             backend=self._backend,
-            scaled_distances=scaled,
+            scaled_distances=self._standardizer.scales_distances,
             as_contexts=self._standardizer.as_prototypes,
             examples=examples,
+            unit=GAIN if (settings.scale, settings.standardize) == ("auto", "none") else 1.0,
         )
         training = Training(settings.lr, settings.saturation == "recover", settings.max_memory)
         self.learner = settings.family.learner(settings.gating, layout, training)
@@ -85,18 +90,40 @@ class Engine:
     def predict(self, samples: list[Array]) -> Array:
         """The logits ``[batch, classes]``."""
         self._check_backend()
-        logits = self._empty_logits(len(samples[0]), self.classes[-1])
-        step = self._step_size()
-        for start in range(0, len(logits), step):
-            rows = slice(start, start + step)
-            batch = self._standardizer.apply([part[rows] for part in samples], self.n_samples)
+        logits = self._empty_logits(len(samples[0]), self.classes)
+        for rows, batch in self._batches(samples):
             self._lay_out(self.learner.predict(batch), self.classes, logits[rows])
         return logits
+
+    def novelty(self, samples: list[Array]) -> Array:
+        """Each sample's distance ``[batch]`` from what was learned."""
+        self._check_backend()
+        return np.concatenate([self.learner.novelty(batch) for _, batch in self._batches(samples)])
+
+    def explain(self, samples: list[Array], labels: Array) -> Linear | Recalled:
+        """What the logit of each sample's label is made of, in the units of the raw inputs."""
+        places = {label: head for head, label in enumerate(self.learner.classes)}
+        heads = np.array([places[label] for label in labels.tolist()])
+        parts = [self.learner.explain(batch, heads[rows]) for rows, batch in self._batches(samples)]
+        whole = type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+        return whole.before(*self._standardizer.frame(0))
+
+    def warnings(self, samples: list[Array], labels: Array) -> list[str]:
+        """What the user should be told, now that these samples have been learned."""
+        found = list(self._adviser.warnings(samples[0], labels)) if self._adviser else []
+        if self.n_samples - len(labels) < RUN <= self.n_samples:
+            found += filter(None, [self.learner.warning(self.n_samples)])
+        return found
+
+    def without(self, labels: set[int]) -> State:
+        """The `state` but for these classes, which are not all that there are."""
+        remaining = np.array([label for label in self.classes if label not in labels], np.int64)
+        return self._own_state() | {"classes": remaining} | self.learner.state_without(labels)
 
     def learn(self, samples: list[Array], labels: Array) -> Array:
         """Learn the samples in order; return the logits from before each update."""
         self._check_backend()
-        logits = self._empty_logits(len(labels), max(labels.tolist() + self.classes[-1:]))
+        logits = self._empty_logits(len(labels), {*self.classes, *labels.tolist()})
         start, most = 0, _MOST_SAMPLES
         while start < len(labels):
             ahead = labels[start : start + min(most, self._step_size())]
@@ -114,6 +141,12 @@ class Engine:
                 start += size
         return logits
 
+    def _batches(self, samples: list[Array]) -> Iterator[tuple[slice, Batch]]:
+        step = self._step_size()
+        for start in range(0, len(samples[0]), step):
+            rows = slice(start, start + step)
+            yield rows, self._standardizer.apply([part[rows] for part in samples], self.n_samples)
+
     def _check_backend(self) -> None:
         if self._backend.refusal:
             raise RuntimeError(self._backend.refusal)
@@ -127,7 +160,8 @@ class Engine:
         if self._settings.n_classes is not None:
             if len(self.classes) == self._settings.n_classes:
                 return len(labels), []
-            return 1, sorted(set(range(self._settings.n_classes)) - set(self.classes))
+            if not self.classes:  # A class that was forgotten returns only with a sample.
+                return 1, list(range(self._settings.n_classes))
         known, listed = set(self.classes), labels.tolist()
         size = next((i for i, label in enumerate(listed) if label not in known), len(listed))
         return (size, []) if size else (1, listed[:1])
@@ -140,7 +174,9 @@ class Engine:
         self._standardizer.statistics = statistics
         self.n_samples += len(labels)
         # A class that only this very label announced must not take part in predicting it.
-        self._lay_out(outputs, self.classes if self._settings.n_classes else before, logits)
+        self._lay_out(
+            outputs, self.classes if self._settings.n_classes and not before else before, logits
+        )
 
     def _reserve(self, extra: int) -> None:
         fits = extra == 0 or self._allowance.permits(self.nbytes, extra)
@@ -158,8 +194,10 @@ class Engine:
             f"from there, set the network's max_memory higher. Or {self._settings.family.advice}."
         )
 
-    def _empty_logits(self, n_samples: int, largest_label: int) -> Array:
-        return np.empty((n_samples, self._settings.n_classes or largest_label + 1), np.float32)
+    def _empty_logits(self, n_samples: int, labels: Collection[int]) -> Array:
+        if (width := self._settings.n_classes) is None:
+            check_numbering(width := max(labels) + 1, len(labels), 4 * n_samples)
+        return np.empty((n_samples, width), np.float32)
 
     def _lay_out(self, outputs: Array, known: list[int], logits: Array) -> None:
         """Put the learner's ``outputs`` in the columns of their labels, and mask the others."""
@@ -174,9 +212,12 @@ class Engine:
 
     def state(self) -> State:
         """A copy of everything learned."""
+        return self._own_state() | self.learner.state()
+
+    def _own_state(self) -> State:
         own = {"widths": self.widths, "n_samples_seen": self.n_samples, "classes": self.classes}
         state = {name: np.array(value, np.int64) for name, value in own.items()}
-        return state | self._standardizer.state() | self.learner.state()
+        return state | self._standardizer.state()
 
     def restore(self, state: State) -> None:
         """Take on ``state``, less the classes of other ranks. The engine is new."""
@@ -186,6 +227,7 @@ class Engine:
         n_classes = self._settings.n_classes or MOST_CLASSES
         require(self.classes[-1] < n_classes, f"it has labels beyond n_classes={n_classes}")
         self._standardizer.restore(state)
+        self._adviser = None
         others = tuple(
             f"class.{label}." for label in numbered("class", state) if not self._shards.owns(label)
         )

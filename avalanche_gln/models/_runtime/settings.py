@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from avalanche_gln._common.checks import one_of, whole_number
+from avalanche_gln._common.checks import one_of, real_number, whole_number
 from avalanche_gln._common.sizes import parse_bytes
 from avalanche_gln.models._backends.choice import BACKENDS, ON_DEVICE
 from avalanche_gln.models._data.arrays import Array
@@ -18,6 +18,8 @@ from avalanche_gln.models._data.inputs import as_rows
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._learners.families import FAMILIES, Family, family_of
 from avalanche_gln.models._runtime.standardize import Statistics
+
+_MOST_LAYERS, _MOST_NEURONS, _MOST_LOCAL_NEURONS = 100, 2**18, 1024
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Settings:
     seed: int
     max_memory: int | None
     backend: str
+    scale: float | str | None = None
 
     @property
     def family(self) -> Family:
@@ -57,7 +60,7 @@ class Settings:
             "prototypes from data": self.gating._examples() is not None,
             "standardize": self.standardize,
             # The adaptive learner checks its own, since release 0.1 had another default.
-        } | ({} if self.family.shared else {"layers": list(self.layers)})
+        } | ({} if self.family.shared else {"layers": list(self.layers), "scale": self.scale})
 
     def to_config(self) -> dict[str, Any]:
         """Numbers, strings, lists, dictionaries and tensors only."""
@@ -80,11 +83,24 @@ def checked_layers(gating: Gating, layers: Sequence[int]) -> tuple[int, ...]:
     if isinstance(layers, str) or not hasattr(layers, "__len__") or len(layers) == 0:
         raise ValueError(f"layers must be sizes such as {family.layers}, not {layers!r}.")
     layers = tuple(whole_number("Each size in layers", size, 1) for size in layers)
+    most = _MOST_LOCAL_NEURONS if family.shared else _MOST_NEURONS
+    if len(layers) > _MOST_LAYERS or sum(layers) > most:
+        raise ValueError(
+            f"layers may have at most {most:,} neurons in {_MOST_LAYERS} layers, but has "
+            f"{sum(layers):,} in {len(layers)}."
+        )
     if family.shared and layers[1:] != (1,):
         raise ValueError(f"With {gating!r}, layers must be (neurons, 1), not {layers}.")
     if layers[-1] != 1:
         raise ValueError(f"layers must end in 1, each class's output neuron, not {layers}.")
     return layers
+
+
+def checked_scale(gating: Gating, scale: float | str | None) -> float | str | None:
+    """The scale, or None for a learner to which the data's units make no difference."""
+    if scale is not None and not (isinstance(scale, str) and scale == "auto"):
+        scale = real_number("scale, unless 'auto',", scale, 1e6)
+    return None if family_of(gating).shared else scale
 
 
 def checked_backend(gating: Gating, backend: str) -> str:

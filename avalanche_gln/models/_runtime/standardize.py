@@ -1,4 +1,8 @@
-"""``(value - mean) / (std + 1)``, with statistics that are given or kept as samples arrive."""
+"""``(value - mean) / (std + unit)``, with statistics that are given or kept as samples arrive.
+
+The published unit is 1. Without standardisation a value is only divided by it. An automatic unit
+is a fixed share of the data's spread, the root-mean-square distance between samples.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,21 +17,66 @@ from avalanche_gln.models._kernels.launch import kernel
 
 MODES = ("online", "offline", "global", "none")
 _PARTS = ("input", "context")
-_PIECE = 4096
+#: The spread of MNIST's pixels in 0..1, for which the published settings were chosen.
+MNIST_SPREAD = 10.25
+#: An automatic scale spreads the data this many times as wide. That learns faster, on MNIST too.
+GAIN = 2.5
+#: The same ahead of a standardisation, which takes most of that back.
+_GAIN_AHEAD = 10.0
+#: Without online statistics, an automatic scale is settled by this many samples.
+_WINDOW = 512
+_FOREVER, _AUTOMATIC, _PIECE = 2**62, 0.0, 4096
 
 
 @kernel
-def _welford(rows: Array, count: int, mean: Array, variance: Array, scales: Array) -> None:
-    """Standardise each of ``rows`` in place, after adding it to the running statistics."""
+def _frame(
+    mean: Array, variance: Array, unit: float, per_feature: bool, centre: Array, scale: Array
+) -> None:
+    """Write what is subtracted from each feature, and what it is then multiplied by."""
+    removed = 0.0
+    if unit == _AUTOMATIC:
+        squares = offset = 0.0
+        for i in range(len(mean)):
+            squares, offset = squares + 2 * variance[i], offset + mean[i] ** 2
+        wanted = MNIST_SPREAD * (_GAIN_AHEAD if per_feature else GAIN)
+        unit = math.sqrt(squares) / wanted if squares > 0 else 1.0
+        # A small offset helps to learn. One beyond the spread would drown the differences.
+        removed = 1 - math.sqrt(squares / offset) if offset > squares else 0.0
+    for i in range(len(mean)):
+        centre[i] = mean[i] if per_feature else removed * mean[i]
+        scale[i] = 1 / (math.sqrt(variance[i]) + unit) if per_feature else 1 / unit
+
+
+@kernel
+def _welford(
+    rows: Array,
+    count: int,
+    window: int,
+    moments: Array,
+    unit: float,
+    per_feature: bool,
+    scales: Array,
+) -> None:
+    """Standardise each of ``rows`` in place, after adding it to the running statistics.
+
+    Args:
+        count: The samples before these. Only the first ``window`` of all are added.
+        moments: ``[4, width]``: the mean and the variance, then scratch.
+    """
+    mean, variance, centre, scale = moments[0], moments[1], moments[2], moments[3]
     for sample in range(len(rows)):
         row, share = rows[sample], 1 / (count + sample + 1)
+        if count + sample < window:
+            for i in range(len(mean)):
+                before = row[i] - mean[i]
+                mean[i] += before * share
+                variance[i] += (before * (row[i] - mean[i]) - variance[i]) * share
+        if count + sample < window or sample == 0:
+            _frame(mean, variance, unit, per_feature, centre, scale)
         for i in range(len(mean)):
-            before = row[i] - mean[i]
-            mean[i] += before * share
-            after = row[i] - mean[i]
-            variance[i] += (before * after - variance[i]) * share
-            scale = 1 / (math.sqrt(variance[i]) + 1)
-            row[i], scales[sample, i] = after * scale, scale
+            row[i] = (row[i] - centre[i]) * scale[i]
+        for i in range(len(mean) if len(scales) else 0):
+            scales[sample, i] = scale[i]
 
 
 @kernel
@@ -63,37 +112,28 @@ class Statistics:
         return cls(mean, variance)
 
     @property
-    def scale(self) -> Array:
-        """What each feature is multiplied by."""
-        return 1 / (np.sqrt(self.variance) + 1)
-
-    def apply(self, values: Array) -> Array:
-        """``values`` ``[batch, width]``, standardised and padded."""
-        rows = pad(values)
-        _shift_and_scale(rows, self.mean, self.scale)
-        return rows
-
-    def advance(self, values: Array, count: int) -> tuple[Array, Array, "Statistics"]:
-        """Standardise online, as the samples that follow ``count`` earlier ones.
-
-        Returns:
-            The padded rows, the scales used for each, and the statistics after the last.
-        """
-        after = Statistics(self.mean.copy(), self.variance.copy())
-        rows = pad(values)
-        scales = np.zeros_like(rows)
-        _welford(rows, count, after.mean, after.variance, scales)
-        return rows, scales, after
+    def spread(self) -> float:
+        """The root-mean-square distance between samples."""
+        return math.sqrt(2 * self.variance.sum())
 
 
 class Standardizer:
     """Makes batches of the inputs, and of separate contexts if ``widths`` has a second entry.
 
-    With ``scaled``, contexts stay raw, and their scales go into the batch's metric instead.
+    Args:
+        given: The statistics of the offline modes.
+        scale: What the data is multiplied by first, or ``"auto"``.
+        examples: The contexts that prototypes are drawn from. They have to follow online
+            statistics, so then contexts stay raw, and their scales go into the batch's metric.
     """
 
     def __init__(
-        self, mode: str, widths: list[int], given: tuple[Statistics, ...], scaled: bool
+        self,
+        mode: str,
+        widths: list[int],
+        given: tuple[Statistics, ...],
+        scale: float | str | None,
+        examples: Array | None,
     ) -> None:
         if given and [len(statistics.mean) for statistics in given] != widths:
             raise ValueError(
@@ -101,35 +141,58 @@ class Standardizer:
                 f"{widths}. With a separate context, pass a pair (x, context)."
             )
         self.statistics = list(given) or [Statistics.neutral(width) for width in widths]
-        self._mode, self._scaled = mode, scaled
+        self.scales_distances = examples is not None and mode == "online"
+        self._unit = _AUTOMATIC if scale == "auto" else 1 / float(scale or 1)
+        self._per_feature, self._is_identity = mode != "none", mode == "none" and scale is None
+        measures = mode == "none" and scale == "auto"
+        self._windows = [_FOREVER if mode == "online" else _WINDOW * measures] * len(widths)
+        if (
+            measures and examples is not None
+        ):  # Prototypes that are drawn later need the same scale.
+            self.statistics[-1], self._windows[-1] = Statistics.of(examples, per_feature=True), 0
 
     @property
     def nbytes(self) -> int:
         """The memory held."""
         return sum(2 * statistics.mean.nbytes for statistics in self.statistics)
 
+    def frame(self, part: int) -> tuple[Array, Array]:
+        """The ``centre`` and ``scale`` that make inputs (0) or contexts (-1) standard, for now."""
+        own = self.statistics[part]
+        centre, scale = np.empty_like(own.mean), np.empty_like(own.mean)
+        _frame(own.mean, own.variance, self._unit, self._per_feature, centre, scale)
+        return centre, scale
+
     def as_prototypes(self, contexts: Array) -> Array:
         """Samples of the context, in the space in which distances are taken."""
-        return pad(contexts) if self._scaled else self.statistics[-1].apply(contexts)
+        return pad(contexts) if self.scales_distances else self._rows(-1, contexts)
 
     def apply(self, samples: list[Array], count: int) -> Batch:
         """The batch under the statistics as they stand."""
-        pairs = zip(self.statistics, samples, strict=True)
-        rows = [pad(part) if self._mode == "none" else own.apply(part) for own, part in pairs]
-        scales = None
-        if self._scaled:
-            scales = pad(np.broadcast_to(self.statistics[-1].scale, samples[-1].shape), bias=0)
+        rows, scales = [self._rows(*part) for part in enumerate(samples)], None
+        if self.scales_distances:
+            scales = pad(np.broadcast_to(self.frame(-1)[1], samples[-1].shape), bias=0)
         return self._batch(samples, rows, scales, count)
 
     def advance(self, samples: list[Array], count: int) -> tuple[Batch, list[Statistics]]:
         """The batch for training, and the statistics to adopt once it has been learned."""
-        if self._mode != "online":
+        if count >= self._windows[0]:
             return self.apply(samples, count), self.statistics
-        steps = [
-            own.advance(part, count) for own, part in zip(self.statistics, samples, strict=True)
-        ]
-        rows, scales, after = zip(*steps, strict=True)
-        return self._batch(samples, rows, scales[-1] if self._scaled else None, count), list(after)
+        parts, after = [], []
+        for own, window, values in zip(self.statistics, self._windows, samples, strict=True):
+            parts.append(rows := pad(values))
+            moments = np.empty((4, len(own.mean)))
+            moments[0], moments[1] = own.mean, own.variance
+            scales = np.zeros((len(rows) * self.scales_distances, rows.shape[1]), np.float32)
+            _welford(rows, count, window, moments, self._unit, self._per_feature, scales)
+            after.append(Statistics(moments[0].copy(), moments[1].copy()))
+        return self._batch(samples, parts, scales if self.scales_distances else None, count), after
+
+    def _rows(self, part: int, values: Array) -> Array:
+        rows = pad(values)
+        if not self._is_identity:
+            _shift_and_scale(rows, *self.frame(part))
+        return rows
 
     @staticmethod
     def _batch(

@@ -72,6 +72,18 @@ class Pool:
             return self.search.route(batch, self.rows, members)
         return np.zeros((len(members.rows), len(batch)), np.int32)
 
+    def distance(self, batch: Batch) -> Array:
+        """Each context's distance ``[batch]`` to the nearest prototype; infinite without any."""
+        if len(self) == 0:
+            return np.full(len(batch), np.inf)
+        everyone = Members(
+            np.arange(len(self), dtype=np.int32)[None], np.array([len(self)], np.int32)
+        )
+        nearest = np.zeros((1, len(batch)), np.int32)
+        self.search.nearest(batch, self.rows, everyone, nearest)
+        offsets = batch.contexts - self.rows[nearest[0]].astype(np.float64)
+        return np.linalg.norm(offsets * batch.metric if batch.metric.size else offsets, axis=1)
+
     def state(self) -> State:
         """The prototypes in order of id."""
         order = np.argsort(self.ids)

@@ -16,5 +16,6 @@ METHOD = Record(
     build,
     defaults=gated.DEFAULTS | {"n_hyperplanes": 6},
     search={"n_hyperplanes": [4, 6, 8, 10], "lr": [0.01, 0.03, 0.1, 0.3]},
+    by_input=gated.BY_INPUT,
     sees_future=gated.sees_future,
 )

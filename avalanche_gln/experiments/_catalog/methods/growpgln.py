@@ -17,6 +17,8 @@ METHOD = Record(
     defaults=gated.DEFAULTS | {"threshold": "auto", "dropout": 0.5, "prune": False},
     # A threshold is a distance, so no list of them suits all data.
     search={"dropout": [0.3, 0.5, 0.7], "lr": [0.01, 0.03, 0.1, 0.3]},
+    by_input=gated.BY_INPUT,
+    in_data_units=("threshold",),
     keeps_samples=True,
     sees_future=gated.sees_future,
 )

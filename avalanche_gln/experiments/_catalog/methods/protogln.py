@@ -19,6 +19,7 @@ METHOD = Record(
     build,
     defaults=gated.DEFAULTS | {"n_prototypes": 64, "prototypes": "random"},
     search={"n_prototypes": [16, 64, 256], "lr": [0.01, 0.03, 0.1, 0.3]},
+    by_input=gated.BY_INPUT,
     keeps_samples=lambda params: params["prototypes"] == "data",
     sees_future=lambda params: params["prototypes"] == "data" or gated.sees_future(params),
 )

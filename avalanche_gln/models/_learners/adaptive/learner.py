@@ -21,9 +21,9 @@ from avalanche_gln.models._learners.adaptive.metric import Lifted, Metric
 from avalanche_gln.models._learners.adaptive.released import Prototypes
 from avalanche_gln.models._learners.adaptive.shrinking import shrink
 from avalanche_gln.models._learners.adaptive.store import Store
-from avalanche_gln.models._learners.base import Learner, Training
+from avalanche_gln.models._learners.base import Learner, Recalled, Training
 
-_NO_TARGETS = np.zeros(0, np.int64)
+_NO_TARGETS, _NO_DETAILS = np.zeros(0, np.int64), np.zeros((0, 0, 0), np.float32)
 #: What a saved state adds to the memory held: its structure, counts and seed.
 _BOOKKEEPING = 256
 _SMALL = 1024
@@ -44,6 +44,7 @@ class AdaptiveLearner(Learner):
     def __init__(self, gating: AdaptiveGating, layout: Layout, training: Training) -> None:
         design: Design = getattr(gating, "_design", Design())
         self.classes, self._design, self._layout, self._lr = [], design, layout, training.lr
+        self._arguments = gating, layout, training
         self._budget, self._half_life = training.max_memory or 0, gating.half_life or 0.0
         self._horizon = int(design.half_lives * self._half_life) if self._half_life else 2**32
         self._columns = [slice(0, layout.context_width)]
@@ -99,6 +100,64 @@ class AdaptiveLearner(Learner):
             return self._released.predict(batch.contexts, batch.inputs)
         return self._respond(self._rows(batch.contexts, batch.inputs), _NO_TARGETS)
 
+    def novelty(self, batch: Batch) -> Array:
+        own = self._converted()
+        return own._inspect(batch)[2][:, -1].min(axis=1) / own._store.metrics[-1].within_class
+
+    def explain(self, batch: Batch, heads: Array) -> Recalled:
+        if self._released is not None:
+            raise ValueError(
+                "This network is as release 0.1 saved it, with means in place of samples. It can "
+                "explain its answers once it has learned another sample."
+            )
+        seen, regions, details = self._inspect(batch)
+        overall = np.zeros((len(batch), len(self.classes)), np.float32)
+        self._means.score(self._rows(batch.contexts, batch.inputs), seen, _NO_TARGETS, overall)
+        weights = np.einsum("n,bnk->bk", self._output[0, :-1], details[:, :-1])
+        order = np.argsort(np.where(regions == recall.NOBODY, np.inf, -weights), 1, kind="stable")
+        regions, weights = (np.take_along_axis(part, order, 1) for part in (regions, weights))
+        rows, own_heads, ids = self._store.look_up(regions)
+        ages = (self._now - 1 - ids) % 2**32
+        missing = regions == recall.NOBODY
+        return Recalled(
+            np.where(missing, -1, self._now - 1 - ages),
+            np.where(missing, -1, np.array(self.classes)[own_heads]),
+            weights,
+            rows[..., self._columns[-1]],
+            self._output[0, -1] * overall[range(len(batch)), heads],
+        )
+
+    def _inspect(self, batch: Batch) -> tuple[Lifted, Array, Array]:
+        """The samples as the neurons see them, their regions, and the details of their fits."""
+        rows, metrics = self._rows(batch.contexts, batch.inputs), self._store.metrics
+        seen = metrics[-1].lift(rows, projections=True)
+        regions = self.regions(metrics[0].lift(rows), self._store.n_open)
+        details = np.zeros((len(rows), len(self._ridges) + 1, regions.shape[1]), np.float32)
+        details[:, -1] = np.inf
+        self._votes(seen, regions, 0, details)
+        return seen, regions, details
+
+    def _copy(self) -> "AdaptiveLearner":
+        """An independent learner, which holds a released model's prototypes as its samples."""
+        twin = AdaptiveLearner(*self._arguments)
+        twin.restore(self.state() | {"n_samples_seen": np.array(self._now, np.int64)})
+        if twin._released is not None:
+            twin._adopt(twin._released, self._now)
+        return twin
+
+    def _converted(self) -> "AdaptiveLearner":
+        return self if self._released is None else self._copy()
+
+    def state_without(self, labels: set[int]) -> State:
+        twin, stays = self._copy(), np.array([label not in labels for label in self.classes])
+        twin.classes = [label for label in self.classes if label not in labels]
+        twin._means.keep(stays)
+        with _one_thread():
+            twin._store.keep_classes(stays)
+        if len(twin._store):
+            twin._measure()
+        return twin.state()
+
     def _rows(self, *parts: Array) -> Array:
         rows = np.zeros((len(parts[0]), self._store.width), np.float32)
         for columns, part in zip(self._columns, parts, strict=False):
@@ -144,7 +203,9 @@ class AdaptiveLearner(Learner):
         in_parallel(recall.find_regions, n_samples, cost, *search, scratch=space)
         return regions
 
-    def _votes(self, lifted: Lifted, regions: Array, pace: int) -> Array:
+    def _votes(
+        self, lifted: Lifted, regions: Array, pace: int, details: Array = _NO_DETAILS
+    ) -> Array:
         """The local neurons' outputs ``[batch, neurons, classes]``."""
         metric = self._store.metrics[-1]
         votes = np.zeros((len(regions), len(self._ridges), len(self.classes)), np.float32)
@@ -153,7 +214,7 @@ class AdaptiveLearner(Learner):
         fading = (self._now, pace, self._half_life, self._design.fade)
         space = partial(local_fit.fitting_space, self._store.width, len(metric.mild))
         cost = regions.size * regions.shape[1] * (self._store.width + 100)
-        fit = (*samples, shape, self._ridges, fading, votes)
+        fit = (*samples, shape, self._ridges, fading, votes, details)
         in_parallel(local_fit.fit_regions, len(regions), cost, *fit, scratch=space)
         return votes
 

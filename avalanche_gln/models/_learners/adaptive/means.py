@@ -27,14 +27,24 @@ class ClassMeans:
 
     def add_classes(self, known: int, new: int) -> None:
         """Make room for ``new`` classes after those ``known``."""
-        if len(self._counts) == known:
-            self._hold(np.pad(self._means, ((0, new), (0, 0))), np.pad(self._counts, (0, new)))
+        if len(self._counts) == known and known + new > self._capacity:
+            self.give_up()
+        elif len(self._counts) == known:
+            self._means, self._projected = (
+                np.pad(a, ((0, new), (0, 0))) for a in (self._means, self._projected)
+            )
+            self._counts = np.pad(self._counts, (0, new))
 
     def adopt(self, rows: Array, heads: Array, masses: Array, n_heads: int) -> None:
         """Start from ``rows`` that each stand for ``masses`` samples."""
         counts, sums = np.bincount(heads, masses, n_heads), np.zeros((n_heads, rows.shape[1]))
         np.add.at(sums, heads, masses[:, None] * rows)
         self._hold((sums / np.maximum(counts, 1)[:, None]).astype(np.float32), counts)
+
+    def keep(self, stays: Array) -> None:
+        """Keep the classes that ``stays`` ``[classes]`` marks."""
+        if len(self._counts):
+            self._hold(self._means[stays], self._counts[stays])
 
     def give_up(self) -> None:
         """Free the means, for good."""

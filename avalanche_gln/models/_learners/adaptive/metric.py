@@ -139,6 +139,12 @@ class Metric:
         return scaled + (scaled @ basis.T * ((1 - self.mild) ** (power / 2) - 1)) @ basis
 
     @property
+    def within_class(self) -> float:
+        """The root-mean-square distance between two samples of a class, in the mild metric."""
+        variance = self.totals[0] - float(self.mild @ self.variances[: len(self.mild)])
+        return math.sqrt(2 * max(variance, 1e-8))
+
+    @property
     def nbytes(self) -> int:
         """The memory held once it has all its directions."""
         return (2 + self.rank) * self.centre.nbytes + 12 * self.rank + 32

@@ -114,6 +114,28 @@ class Store:
             ]
         self.changed()
 
+    def keep_classes(self, stays: Array) -> None:
+        """Keep the samples of the heads that ``stays`` marks, and number those heads from 0."""
+        numbers = (np.cumsum(stays) - 1).astype(np.int32)
+        self.keep(lambda block: stays[block.heads])
+        for block in self.blocks:
+            block.heads = numbers[block.heads]
+        kept, self.n_open = np.flatnonzero(stays[self.heads[: self.n_open]]), 0
+        self.append(self.rows[kept], numbers[self.heads[kept]], self.ids[kept], self.norms[kept])
+        self.changed()
+
+    def look_up(self, places: Array) -> tuple[Array, Array, Array]:
+        """The rows, heads and ids at ``places``, each ``block << 32 | row``; zeros at any other."""
+        rows = np.zeros((*places.shape, self.width), np.float32)
+        heads, ids = np.zeros((2, *places.shape), np.int64)
+        for number, block in enumerate([*self.blocks, None]):
+            here = places >> 32 == number
+            index, source = places[here] % 2**32, block or self
+            if len(index):
+                rows[here] = self.rows[index] if block is None else block.decode(index)
+                heads[here], ids[here] = source.heads[index], source.ids[index]
+        return rows, heads, ids
+
     def sample(self, most: int) -> tuple[Array, Array]:
         """At most so many samples, evenly spread, and their heads."""
         count = min(len(self), most, max(2**24 // self.width, 2))
