@@ -56,7 +56,9 @@ nav:
       - strategies.md
       - models.md
       - adaptive.md
+      - using.md
       - isyana.md
+      - directional.md
       - streams.md
       - own-data.md
       - compare.md

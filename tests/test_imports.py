@@ -13,7 +13,8 @@ import avalanche_gln
 ROOT = Path(avalanche_gln.__file__).parent
 #: Within each package, a part may import only those before it.
 LAYERS = {
-    "": "_common _neurons models isyana metrics _reading streams strategies lightning experiments",
+    "": "_common _neurons models estimators isyana metrics _reading streams strategies "
+    "lightning experiments",
     "models": "_data _kernels _search _backends _gating _learners _runtime",
 }
 
@@ -74,7 +75,7 @@ import avalanche_gln
 assert "torch" not in sys.modules
 import avalanche_gln.models
 assert "triton" not in sys.modules
-import avalanche_gln.isyana, avalanche_gln.metrics
+import avalanche_gln.isyana, avalanche_gln.metrics, avalanche_gln.estimators
 assert not {"avalanche", "lightning", "pytorch_lightning"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
