@@ -117,7 +117,7 @@ def outlier(x, y):
 
 def load(x, y):
     """The peak of memory while a saved network loads."""
-    for gating in (HalfspaceGating(5), PrototypeGating(8), GrowingGating(8.0), AdaptiveGating()):
+    for gating in (HalfspaceGating(5), PrototypeGating(32), GrowingGating(8.0), AdaptiveGating()):
         network = GatedLinearNetwork(gating, n_classes=10, seed=0)
         network.learn(x[:3000], y[:3000])
         with tempfile.TemporaryDirectory() as folder:

@@ -130,7 +130,7 @@ def _checked(layers: LayerList | None) -> list[str | nn.Module] | None:
     for layer in listed:
         if not isinstance(layer, str | nn.Module):
             raise ValueError(f"layers must hold names or modules, but holds {layer!r}.")
-    return listed
+    return [*listed]
 
 
 def _named(model: nn.Module, remove_duplicate: bool = True) -> dict[str, Any]:

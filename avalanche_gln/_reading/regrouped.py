@@ -28,7 +28,9 @@ class Regrouped(ClassificationScenario):
 
     def __init__(self, original: Any, train: list[Any], test: list[Any]) -> None:
         streams = {"train": train, "test": test}
-        vars(self).update({k: getattr(original, k) for k in _DESCRIPTION if hasattr(original, k)})
+        self.__dict__.update(
+            {k: getattr(original, k) for k in _DESCRIPTION if hasattr(original, k)}
+        )
         self._classes = {
             name: [set(labels_of(data).tolist()) for data in stream]
             for name, stream in streams.items()

@@ -62,8 +62,8 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
         """Start afresh, and learn the samples in one pass. A failure leaves the earlier model."""
         fresh = type(self)(**self.get_params(deep=False))
         fresh._learn(X, y, None, shuffle=not isinstance(self._gating, AdaptiveGating))
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fresh))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fresh))
         return self
 
     @writes
@@ -111,7 +111,7 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
         names = np.full(self._numbers.max() + 2, None, object)  # The last stands for -1.
         names[self._numbers[self._numbers >= 0]] = self.classes_[self._numbers >= 0]
         own = {k: names[v.numpy()] for k, v in vars(found).items() if k in ("targets", "labels")}
-        return dataclasses.replace(found, **own)  # type: ignore[arg-type]
+        return dataclasses.replace(found, **own)
 
     @writes
     def forget(self, classes: Any) -> Self:

@@ -66,7 +66,7 @@ class OnlineClassifier(nn.Module, ABC):
 
     def _known(self, classes: int | Iterable[int]) -> set[int]:
         """The labels of classes that the model has."""
-        listed = np.ravel(list(classes) if np.iterable(classes) else classes)  # type: ignore[arg-type]
+        listed = np.ravel(list(classes) if np.iterable(classes) else classes)
         labels = set(as_labels(listed, None).tolist())
         if unknown := labels - set(self.classes):
             raise ValueError(f"The model has no class {', '.join(map(str, sorted(unknown)))}.")

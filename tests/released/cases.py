@@ -1,4 +1,4 @@
-"""Everything that a user can store, built from public names only so that any release can run it.
+"""Everything that a user can store, built from public names only.
 
 ``python -m tests.released.cases FOLDER`` writes the fixtures of the release that is installed.
 Never write a folder again: it stands for what users have stored.
@@ -11,6 +11,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import joblib
 import torch
 from avalanche import checkpointing
 from avalanche.training import Naive
@@ -19,11 +20,11 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import nn
 
-from avalanche_gln import experiments, lightning, models, strategies, streams
+from avalanche_gln import estimators, experiments, lightning, models, strategies, streams
 from avalanche_gln.isyana import RateController
 
 PACKAGES = ["", ".experiments", ".isyana", ".lightning", ".metrics", ".models"]
-PACKAGES += [".strategies", ".streams"]
+PACKAGES += [".strategies", ".streams", ".estimators"]
 
 # NumPy-free and generator-free, so that the data is the same under every library version.
 Y = torch.arange(72) % 2
@@ -64,6 +65,13 @@ STRATEGIES = {
     "randumb": lambda: strategies.RandomFeatureLDA(16, shrinkage=0.1, seed=0, evaluator=None),
     "isyana": lambda: gradient(kind=strategies.ISYANA),
     "protective": lambda: gradient(strategies.ISYANAPlugin("protective", a=2)),
+    "directional": lambda: gradient(strategies.ISYANAPlugin("directional", rank=1)),
+    "no-boundaries": lambda: gradient(
+        strategies.ISYANAPlugin("directional", boundaries="none", window=4)
+    ),
+    "anytime": lambda: gradient(strategies.AnytimeAccuracyPlugin(benchmark().test_stream, 2)),
+    "merged-ewc": lambda: gradient(strategies.MergedEWCPlugin(10)),
+    "auto-scale": lambda: strategies.GrowPGLN(**SMALL, scale="auto"),
     "constant": lambda: gradient(strategies.ConstantRatePlugin(2)),
     "falling": lambda: gradient(strategies.FallingRatePlugin(2)),
     "xdg": lambda: gradient(strategies.XdGPlugin(0.4), scenario="task"),
@@ -77,6 +85,15 @@ GATINGS = {
     "growing": lambda: models.GrowingGating(),
     "adaptive": lambda: models.AdaptiveGating(),
 }
+
+CLOSED_FORMS = {
+    "random-features": lambda: models.RandomFeatureClassifier(16, shrinkage=0.1, seed=0),
+    "klda": lambda: models.KLDAClassifier(16, shrinkage=0.1, seed=0),
+    "ranpac": lambda: models.RanPACClassifier(16, seed=0),
+    "fecam": lambda: models.FeCAMClassifier(seed=0),
+    "nearest-mean": lambda: models.NearestMeanClassifier(seed=0),
+}
+NAMES = ["yes" if label else "no" for label in Y]
 
 
 def train(name, strategy, experiences):
@@ -177,14 +194,19 @@ def write(folder):
     learners = {
         name: models.GatedLinearNetwork(g(), seed=0, layers=(2, 1)) for name, g in GATINGS.items()
     }
-    learners["random-features"] = models.RandomFeatureClassifier(16, shrinkage=0.1, seed=0)
+    learners |= {name: build() for name, build in CLOSED_FORMS.items()}
     for name, model in learners.items():
         model.learn(X[:48], Y[:48])
         before = model(X)
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        model.save(folder / f"{name}.model")
         model.learn(X[48:], Y[48:])
-        expected[f"{name}.pickle"] = before, model(X)
-    for rule in ("published", "protective"):
+        expected[f"{name}.pickle"] = expected[f"{name}.model"] = before, model(X)
+    estimator = estimators.GLNClassifier(random_state=0).fit(X[:48], NAMES[:48])
+    joblib.dump(estimator, folder / "estimator.joblib")
+    both = [estimator.predict_proba(X), estimator.partial_fit(X[48:], NAMES[48:]).predict_proba(X)]
+    expected["estimator.joblib"] = tuple(map(torch.from_numpy, both))
+    for rule in ("published", "protective", "directional"):
         controller = RateController(rule)
         before = control(controller, slice(24))
         torch.save(controller.state_dict(), folder / f"rates-{rule}.pt")

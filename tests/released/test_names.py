@@ -7,7 +7,7 @@ import pytest
 
 from tests.released.cases import public_names
 
-RELEASED = json.loads((Path(__file__).parent / "0.1.0" / "names.json").read_text())
+FILES = sorted(Path(__file__).parent.glob("*/names.json"))
 NETWORK = ["n_classes", "layers", "lr", "standardize", "statistics_from", "saturation"]
 NETWORK += ["features", "seed", "max_memory", "backend"]
 LOOP = ["shuffle", "train_mb_size", "train_epochs", "eval_mb_size", "device", "plugins"]
@@ -37,12 +37,13 @@ def breaks(name, old, new):
             yield f"{parameter} is new and required"
 
 
-def test_every_released_name_takes_its_released_arguments():
-    current = public_names()
-    assert RELEASED.keys() - current.keys() == set()
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.parent.name)
+def test_every_released_name_takes_its_released_arguments(file):
+    current, released = public_names(), json.loads(file.read_text())
+    assert released.keys() - current.keys() == set()
     found = {
         path: list(breaks(path.partition(":")[2], old, current[path]))
-        for path, old in RELEASED.items()
+        for path, old in released.items()
         if old is not None
     }
     assert {path: faults for path, faults in found.items() if faults} == {}

@@ -127,7 +127,8 @@ class Directions:
     def from_state_dict(cls, state: dict[str, Any]) -> "Directions":
         """The inverse of `state_dict`."""
         state = copy.deepcopy(state)
-        return cls(**state | {k: state[k] and moments.from_fields(state[k]) for k in _MOMENTS})
+        state |= {k: state[k] and moments.from_fields(state[k]) for k in _MOMENTS}
+        return cls(**state)
 
     def follow(self, like: Tensor) -> None:
         """Move to the device and the precision of a model that has moved."""

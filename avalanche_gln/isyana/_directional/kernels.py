@@ -21,7 +21,7 @@ def extend(inputs: np.ndarray, rows: np.ndarray) -> float:
             row[j] = source[j]
             mean[j] += source[j]
             square += source[j] * source[j]
-        squares += square
+        squares += float(square)
     mean[:width] /= n
     return squares
 
@@ -45,7 +45,7 @@ def compare_gradient(
             square += row[j] * row[j]
         own = bias[i] if len(bias) else 0.0
         found[i] = product + own * probe[-1]
-        squares += square + own * own
+        squares += float(square + own * own)
     for i in range(len(rows)):
         row, error, product = rows[i], errors[i], np.float32(0)
         for j in range(len(row)):

@@ -71,7 +71,8 @@ class _CustomRouter(Router):
     def _route(self, batch: Batch, all_gates: list[Tensor]) -> Tensor:
         context = torch.tensor(batch.contexts[:, : self.width], device=self._device)
         shape = (len(all_gates) * self.per_class, len(batch))
-        regions, extremes = torch.empty(shape, dtype=torch.int32, device=self._device), []
+        regions = torch.empty(shape, dtype=torch.int32, device=self._device)
+        extremes: list[Tensor] = []
         for head, gates in enumerate(all_gates):
             with torch.no_grad(), torch.autocast(self._device.type, enabled=False):
                 found = self._gating.route(gates, context)

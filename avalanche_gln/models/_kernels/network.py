@@ -5,6 +5,8 @@ goes into waiting for rows of weights, and each is fetched while the one before 
 arithmetic is that of `neurons`, to the bit.
 """
 
+from typing import Any
+
 import numpy as np
 
 from avalanche_gln.models._data.arrays import Array
@@ -34,21 +36,20 @@ def _locate(layer: Layer, first: int, routes: Array, width: int, places: Array) 
     for unit in range(layer.size):
         neuron, region = first + unit, routes[first + unit]
         if region != NO_REGION:
-            slot, address = layer.slots[neuron, region], 0
+            slot = layer.slots[neuron, region]
+            places[count, 0], places[count, 1] = unit, 0
             if slot != NO_ROW:
                 weights = paged_row(layer.pages, layer.page_bits, width, slot)
-                address = np.int64(weights.ctypes.data)
+                places[count, 1] = weights.ctypes.data
                 for i in range(0, width if width <= _SHORT_ROW else LANES, LANES):
                     prefetch(weights, i)
-            places[count, 0], places[count, 1], count = unit, address, count + 1
+            count += 1
     places[count, 1] = 0
     return count
 
 
 @inline
-def _respond(
-    layer: Layer, neuron: int, region: int, address: int, row: Array, ahead: Array
-) -> float:
+def _respond(layer: Layer, neuron: int, region: int, address: int, row: Array, ahead: Array) -> Any:
     if address:
         return dot(row_at(address, len(row), np.float32), row, ahead)
     if layer.visits[neuron, region] == 0:
@@ -67,13 +68,13 @@ def _learn(
     target: bool,
     rule: Rule,
     free_slots: Array,
-) -> float:
+) -> Any:
     visits = np.int64(layer.visits[neuron, region])
     layer.visits[neuron, region] = min(visits + 1, MOST_VISITS)
     if visits == 0 and len(layer.members):
         layer.steps[neuron, region] = step_size(np.float32(0), target, rule)
         return np.float32(0)
-    slot, width = np.int64(layer.slots[neuron, region]), len(row)
+    slot, width = int(layer.slots[neuron, region]), len(row)
     is_new = slot == NO_ROW
     if is_new:
         slot = layer.slots[neuron, region] = free_slots[neuron]
@@ -120,8 +121,8 @@ def run_network(
         logits: ``[batch, classes]``, receives the outputs from before each update.
         hidden, places: Scratch, ``[2, widest hidden row]`` and ``[largest layer + 1, 2]``.
     """
-    stride, scale, limit = len(regions) // logits.shape[1], passing[0], passing[1]
-    scale, limit = np.float32(scale), np.float32(limit)
+    stride = len(regions) // logits.shape[1]
+    scale, limit = np.float32(passing[0]), np.float32(passing[1])
     for head in range(start, stop):
         for sample in range(len(inputs)):
             row, routes, logit = inputs[sample], regions[:, sample], np.float32(0)

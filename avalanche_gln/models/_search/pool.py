@@ -12,7 +12,7 @@ from avalanche_gln.models._search.base import Members, Routes, Search
 
 #: Pads the list of a neuron that has fewer prototypes than others.
 NO_MEMBER = -1
-_PIECE = 8192
+_PIECE = 2048
 
 
 class Pool:
@@ -96,6 +96,11 @@ class Pool:
         used = np.unique(member_ids[member_ids != NO_MEMBER])
         require((np.diff(ids) > 0).all() and np.isin(used, ids).all(), "prototypes are missing")
         if len(used):
-            self.append(used, pad(values if len(used) == len(ids) else values[np.isin(ids, used)]))
+            # In pieces, because a whole copy would raise the peak of memory by half.
+            own, places = self._rows.append(len(used)), np.searchsorted(ids, used)
+            for start in range(0, len(used), _PIECE):
+                own[start : start + _PIECE] = pad(values[places[start : start + _PIECE]])
+            self._ids.append(len(used))[:, 0] = used
+            self._index(self.rows)
         rows = np.where(member_ids == NO_MEMBER, NO_MEMBER, np.searchsorted(used, member_ids))
         return rows.astype(np.int32)

@@ -24,10 +24,11 @@ def centre_of(rows: Array) -> Array:
     return rows[squares <= 8 * np.median(squares)].mean(axis=0)
 
 
-def _quantized(rows: Array, origin: Array) -> tuple[Array, Array]:
-    codes, facts = aligned(rows.shape, np.int16), np.empty((len(rows), 3))
-    in_parallel(quantize, len(rows), 20 * rows.size, rows, origin, codes, facts)
-    return codes.view(np.int32), facts
+def _quantize(rows: Array, origin: Array, codes: Array) -> Array:
+    """Fill ``codes`` ``[rows, pairs]``, and return the facts of `quantize`."""
+    facts = np.empty((len(rows), 3))
+    in_parallel(quantize, len(rows), 20 * rows.size, rows, origin, codes.view(np.int16), facts)
+    return facts
 
 
 class Sketch:
@@ -51,9 +52,7 @@ class Sketch:
 
     def append(self, rows: Array) -> None:
         """Add padded ``rows`` ``[rows, width]``."""
-        codes, facts = _quantized(rows, self.origin)
-        scales, lengths, lost = facts.T
-        self.codes.append(len(rows))[:] = codes
+        scales, lengths, lost = _quantize(rows, self.origin, self.codes.append(len(rows))).T
         terms = self.terms.append(len(rows))
         terms[:, 0] = lengths**2 if self.distances else 0
         terms[:, 1] = -2 * scales if self.distances else scales
@@ -74,7 +73,8 @@ class Query:
 
     def __init__(self, sketch: Sketch, contexts: Array) -> None:
         self._sketch = sketch
-        self._codes, self._facts = _quantized(contexts, sketch.origin)
+        self._codes = aligned((len(contexts), contexts.shape[1] // 2), np.int32)
+        self._facts = _quantize(contexts, sketch.origin, self._codes)
         self.bounds = np.empty((3, len(contexts)), np.float32)
         self.distance_bounds = np.zeros((3, len(contexts)))
         bounds = (self.bounds, self.distance_bounds)

@@ -13,6 +13,8 @@ from avalanche_gln.models._learners.adaptive.metric import Lifted, Metric
 class ClassMeans:
     """Once the classes outgrow ``room`` bytes, it holds nothing and scores them all alike."""
 
+    _projected: Array
+
     def __init__(self, metric: Metric, room: int, decay: float) -> None:
         self._metric, self._decay = metric, decay
         rank, width = metric.basis.shape
