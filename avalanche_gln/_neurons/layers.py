@@ -107,7 +107,7 @@ class TrainableLayers:
         """Whether the user has left the choice to this class."""
         return self._listed is None
 
-    def among(self, model: nn.Module) -> tuple[dict[str, Layer], list[nn.Module]]:
+    def among(self, model: nn.Module) -> tuple[dict[str, Layer], dict[str, nn.Module]]:
         """Those that ``model`` has now, by name, and all its modules."""
         modules: dict[Any, Any] = _named(model, remove_duplicate=self.are_found)
         if self._listed is not None and not all(_usable(modules.get(n)) for n in self._listed):
@@ -118,7 +118,7 @@ class TrainableLayers:
             raise ValueError(
                 f"Found no trainable Linear or Conv2d in {type(model).__name__}.{_hint(model)}"
             )
-        return found, list(modules.values())
+        return found, modules
 
 
 def _checked(layers: LayerList | None) -> list[str | nn.Module] | None:

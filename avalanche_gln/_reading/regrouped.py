@@ -26,8 +26,10 @@ class Regrouped(ClassificationScenario):
     scenario: str
     input_kind: str | None
 
-    def __init__(self, original: Any, train: list[Any], test: list[Any]) -> None:
-        streams = {"train": train, "test": test}
+    def __init__(
+        self, original: Any, train: list[Any], test: list[Any], **others: list[Any]
+    ) -> None:
+        streams = {"train": train, "test": test, **others}
         self.__dict__.update(
             {k: getattr(original, k) for k in _DESCRIPTION if hasattr(original, k)}
         )

@@ -73,8 +73,18 @@ def as_pairs(y: Tensor) -> tuple[Any, Tensor]:
     return rows, labels
 
 
+def check_range(lowest: int, highest: int, logits: Tensor) -> None:
+    """Refuse labels that have no logit."""
+    if lowest < 0 or highest >= logits.shape[1]:
+        raise ValueError(
+            f"Labels run from {lowest} to {highest}, but the model gave {logits.shape[1]} logits."
+        )
+
+
 def count_errors(y: Tensor, logits: Tensor) -> int:
     """How many samples' best logit is that of none of their labels."""
+    if y.ndim == 1 and len(y):
+        check_range(int(y.min()), int(y.max()), logits)
     best = logits.argmax(dim=1)
     return int((best != y if y.ndim == 1 else ~y[range(len(y)), best] & y.any(dim=1)).sum())
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from avalanche_gln.isyana._autoencoder import Autoencoder
-from avalanche_gln.isyana._batches import as_pairs
+from avalanche_gln.isyana._batches import as_pairs, check_range
 from avalanche_gln.isyana._relevance import Moments
 from avalanche_gln.isyana._rules import Rule
 from avalanche_gln.isyana._similarity import ClassGaussians
@@ -38,11 +38,7 @@ class Memory:
         if not (present := set(y.tolist())):
             return
         labels = sorted(present.union(self.labels))
-        if min(present) < 0 or max(present) >= logits.shape[1]:
-            raise ValueError(
-                f"Labels run from {min(present)} to {max(present)}, "
-                f"but the model gave {logits.shape[1]} logits."
-            )
+        check_range(min(present), max(present), logits)
         if self.rule.similarity:
             x = x.detach().as_subclass(Tensor).reshape(len(x), -1).to(logits.device, torch.float32)
             if self.autoencoder is None:

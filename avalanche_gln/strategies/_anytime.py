@@ -1,11 +1,13 @@
 """Accuracy all along a stream, and not only where its tasks end."""
 
+import copy
 import statistics
 from typing import Any
 
 import torch
 from avalanche.core import SupervisedPlugin
 from avalanche.evaluation.metric_results import MetricValue
+from avalanche.models import DynamicModule
 
 from avalanche_gln._common.checks import whole_number
 from avalanche_gln.metrics import AccuracyMatrix
@@ -57,11 +59,15 @@ class AnytimeAccuracyPlugin(SupervisedPlugin):
             return
         counts = self._counts = AccuracyMatrix(self._n_begun, sync_on_compute=False)
         self._column, batch = -1, (strategy.mbatch, strategy.mb_output, strategy.loss)
+        model = strategy.model
         try:
+            # Evaluation would grow such a module, and so take it away from the optimizer.
+            if any(isinstance(module, DynamicModule) for module in model.modules()):
+                strategy.model = copy.deepcopy(model)
             with torch.random.fork_rng(devices=[]):  # A loader draws a seed.
                 strategy.eval(self._tests[: self._n_begun])
         finally:
-            self._counts = None
+            self._counts, strategy.model = None, model
             strategy.mbatch, strategy.mb_output, strategy.loss = batch
         accuracy = self.curve[self._n_batches] = float(counts.compute()["untrained"].mean())
         for name, value in {"accuracy": accuracy, "mean": self.compute()}.items():

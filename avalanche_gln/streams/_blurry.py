@@ -15,7 +15,7 @@ def blurry(benchmark: Any, overlap: float = 0.5, seed: int = 0) -> Any:
     Each sample of experience i gets a random time from i to i + 1, which is then shifted by up to
     half of ``overlap`` either way. The samples are sorted by time, and cut into experiences of the
     original sizes. So the change is gradual if they are read in order, with ``shuffle=False``.
-    Each sample comes once, with its own task label, and the test stream stays as it is.
+    Each sample comes once, with its own task label, and the other streams stay as they are.
 
     Args:
         benchmark: any Avalanche benchmark with a ``train_stream`` and a ``test_stream``.
@@ -46,4 +46,8 @@ def blurry(benchmark: Any, overlap: float = 0.5, seed: int = 0) -> Any:
         ]
         joined = reduce(lambda first, second: first.concat(second), parts)
         train.append(joined.subset(picks.argsort().argsort().tolist()))
-    return Regrouped(benchmark, train, [one.dataset for one in benchmark.test_stream])
+    streams = {"test": benchmark.test_stream, **getattr(benchmark, "streams", {})}
+    others = {
+        name: [one.dataset for one in own] for name, own in streams.items() if name != "train"
+    }
+    return Regrouped(benchmark, train, **others)

@@ -77,3 +77,10 @@ def test_an_experience_ends_after_its_window(rule):
         )
         counts.append(controller.n_experiences)
     assert counts == [0, 0, 0, 1, 1, 1, 2]
+
+
+def test_logits_that_do_not_fit_the_labels_are_refused():
+    model, controller = nn.Linear(6, 3), RateController("directional", boundaries="none")
+    controller.watch(model)
+    with pytest.raises(ValueError, match="from 0 to 9, but the model gave 3 logits"):
+        controller.observe(None, torch.arange(10), model(torch.randn(10, 6)))

@@ -80,7 +80,7 @@ def one_batch_experiences(model, layers, data, make_optimizer, loss=None, **opti
         ]
 
 
-def assert_follows_the_formula(experiences, a, b):
+def assert_follows_the_formula(experiences, a, b, are_linear=True):
     old = {}
     for layers in experiences:
         for index, (rows, taken, plain) in enumerate(layers):
@@ -91,7 +91,8 @@ def assert_follows_the_formula(experiences, a, b):
                 @ torch.linalg.inv(torch.eye(len(total)) + strength(b, len(total)) * total)
             )
             assert (taken - expected).norm() < 2e-3 * expected.norm()
-            old[index] = total + moment(rows)
+            short = rows.square().sum(dim=1).mean() / 20 if are_linear else 1
+            old[index] = total + min(short, 1) * moment(rows)
 
 
 @pytest.mark.parametrize("size", [3, 40])
@@ -145,7 +146,7 @@ def test_a_convolutions_inputs_are_its_patches(
     data = [(torch.randn(2, 2, 5, 5) + i, torch.arange(2)) for i in range(3)]
     optimizer = partial(torch.optim.SGD, lr=1.0)
     assert_follows_the_formula(
-        one_batch_experiences(model, [conv], data, optimizer, b=0.01, boost=1), 1, 0.01
+        one_batch_experiences(model, [conv], data, optimizer, b=0.01, boost=1), 1, 0.01, False
     )
 
 
@@ -167,7 +168,7 @@ def test_a_sample_of_patches_stands_for_all():
 def test_the_boost_evens_out_the_directions_of_the_current_inputs():
     torch.manual_seed(0)
     layer = nn.Linear(6, 3)
-    x, y = torch.randn(400, 6) / 2 + 1, torch.arange(400) % 3
+    x, y = torch.randn(250, 6) / 2 + 1, torch.arange(250) % 3
     runs = one_batch_experiences(layer, [layer], [(x, y)], partial(torch.optim.SGD, lr=0.01))
     ((rows, taken, plain),) = next(runs)
     current = moment(rows) / torch.linalg.eigvalsh(moment(rows))[-1]
@@ -246,7 +247,47 @@ def test_the_state_does_not_grow_with_the_tasks_and_their_heads():
         controller.end_experience()
         sizes.append(sum(t.nbytes for t in tensors_in(controller.state_dict())))
     assert set(sizes) == {4 * (7**2 + 10**2 + 8**2)}
-    torch.testing.assert_close(controller.factors["heads.0"], torch.full((8,), 1 / 1.1))
+    assert len(controller.factors["heads.0"].unique()) == 1
+    assert 0 < controller.capacity_used["heads.0"] < 1
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize("how", ["frozen", "left out"])
+def test_a_bias_that_does_not_learn_stays_and_the_weight_is_still_protected(how, optimizer):
+    torch.manual_seed(0)
+    layer, controller, y = nn.Linear(30, 40), directional(b=100), torch.arange(4)
+    old, new = torch.randn(2, 4, 30) + 1
+    step(controller, layer, OPTIMIZERS[optimizer](layer.parameters()), old, y)
+    controller.end_experience()
+    layer.bias.requires_grad_(how != "frozen")
+    descent = OPTIMIZERS[optimizer](layer.parameters() if how == "frozen" else [layer.weight])
+    bias, before = layer.bias.clone(), (layer(old).detach(), layer(new).detach())
+    step(controller, layer, descent, new, y)
+    assert torch.equal(layer.bias, bias)
+    assert layer(old).dist(before[0]) < 0.01 * layer(new).dist(before[1])
+
+
+def test_a_layer_that_is_frozen_for_a_while_keeps_its_directions():
+    model, controller, factors = mlp(), directional(), []
+    for number in range(3):
+        model[2].requires_grad_(number == 0)
+        train_on(controller, model, [number])
+        controller.end_experience()
+        factors.append(controller.factors["2"])
+    assert torch.equal(factors[2], factors[0])
+
+
+def test_a_sample_of_a_long_sequence_stands_for_it(monkeypatch):
+    sizes, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda m: sizes.append(len(m)) or eigh(m))
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(40, 1, bias=False), nn.Flatten())
+    x, controller = torch.zeros(8, 256, 40), directional(rank=4, b=40 / 500, boost=1)
+    x[:, :64, 0] = x[:, 64:, 1] = 9
+    step(controller, model, OPTIMIZERS["sgd"](model.parameters()), x, torch.arange(8))
+    controller.end_experience()
+    assert sizes == [256]
+    assert (1 / controller.factors["0"][:3] - 1).tolist() == pytest.approx([30, 10, 0], abs=1)
 
 
 def test_no_sample_is_held_after_the_step():
@@ -264,7 +305,9 @@ def test_capacity_is_the_share_of_directions_in_use():
     layer, controller = nn.Linear(40, 3, bias=False), directional(b=80)
     optimizer = OPTIMIZERS["sgd"](layer.parameters())
     for number in range(4):
-        step(controller, layer, optimizer, torch.eye(40).split(10)[number], torch.arange(10) % 3)
+        step(
+            controller, layer, optimizer, 5 * torch.eye(40).split(10)[number], torch.arange(10) % 3
+        )
         assert controller.capacity_used[""] == pytest.approx(number / 4, abs=1e-3)
         controller.end_experience()
     assert controller.capacity_used[""] == pytest.approx(1, abs=1e-3)

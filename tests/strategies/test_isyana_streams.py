@@ -235,3 +235,12 @@ def test_anytime_accuracy_is_the_mean_of_regular_tests_and_leaves_training_alone
     assert anytime.compute() == pytest.approx(sum(expected.values()) / len(expected))
     assert strategies[0].evaluator.get_last_metrics()["Anytime/mean"] == anytime.compute()
     assert_same_weights(*strategies, tolerance=1e-6)
+
+
+def test_anytime_accuracy_does_not_grow_a_head_behind_the_optimizer():
+    benchmark = digits("class")
+    tests = [benchmark.test_stream[4], *benchmark.test_stream[:4]]  # With classes not yet trained.
+    strategies = [
+        make_strategy("incremental", own) for own in ([AnytimeAccuracyPlugin(tests, 2)], [])
+    ]
+    assert_same_weights(*(trained(strategy, "class", 2) for strategy in strategies))

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from avalanche.benchmarks import nc_benchmark
+from avalanche.benchmarks import benchmark_from_datasets, nc_benchmark
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import TensorDataset
@@ -54,3 +54,9 @@ def test_avalanches_own_benchmarks_keep_their_transforms():
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(ValueError, match=f"^{next(iter(arguments))} must"):
         blurry(numbered([2, 2]), **arguments)
+
+
+def test_a_validation_stream_stays():
+    train, valid = ([one.dataset for one in numbered(n).train_stream] for n in ([9, 9], [2, 3]))
+    mixed = blurry(benchmark_from_datasets(train=train, test=train, valid=valid))
+    assert [len(one.dataset) for one in mixed.valid_stream] == [2, 3]

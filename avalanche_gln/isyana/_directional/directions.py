@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from avalanche_gln.isyana._directional import moments
+from avalanche_gln.isyana._directional.inputs import spread_over
 from avalanche_gln.isyana._directional.moments import Moment
 from avalanche_gln.isyana._rules import Rule
 
@@ -16,6 +17,11 @@ _MOMENTS = ("old", "current", "inverse")
 _LONGEST_STEP = 0.02
 #: A moment's trace is the layer's width, so a narrow layer would be the less protected.
 _NARROW = 500
+#: A step moves a response by the inputs' squared length. Below this the optimizer is slow already,
+#: and an experience counts for as much less.
+_SHORT = 20.0
+#: So many rows stand for a batch, since the cost of a wide layer's moment is cubic in them.
+_MOST_ROWS = 256
 
 
 @dataclass
@@ -35,6 +41,8 @@ class Directions:
         largest: ``λmax(C)``, from the same time.
         stretch: by how much ``M`` lengthened the next batch's inputs.
         weight_norm: the weight's length then.
+        squared_length: that of the inputs in ``C``, before they were scaled.
+        has_run: whether the layer has run in this experience, be it frozen or not.
         n_batches: those of the current experience.
         last_measured: the number of the last batch that went into ``C``.
     """
@@ -47,6 +55,8 @@ class Directions:
     largest: float = 1.0
     stretch: float = 1.0
     weight_norm: float = 0.0
+    squared_length: float = 0.0
+    has_run: bool = False
     n_batches: int = 0
     last_measured: int = 0
     _spectrum: Tensor | None = field(default=None, repr=False)
@@ -63,12 +73,18 @@ class Directions:
         """
         self.follow(rows)
         n = self.n_batches = self.n_batches + 1
+        is_many = len(rows) >= 64
+        if len(rows) > _MOST_ROWS:
+            rows = rows[spread_over((len(rows),), _MOST_ROWS, n)[0].to(rows.device)]
         if self.current is None:
             self.current = moments.empty(rows, rule.rank)
-        if n <= 4 or n % (8 if len(rows) >= 64 else 4) == 0:
+        if n <= 4 or n % (8 if is_many else 4) == 0:
             # A batch weighs as much as it is late, since hidden layers' inputs drift.
             share, self.last_measured = 1 - (self.last_measured / n) ** 2, n
             self.current.mix_in(rows * (size * len(rows)) ** -0.5, share)
+            # A convolution's step adds up over all its positions, so it is never a slow one.
+            squares = size * self.width if weight.ndim == 2 else _SHORT
+            self.squared_length += share * (squares - self.squared_length)
         if _inverts(n):
             largest, ridge = self.current.largest(), 1 / rule.boost
             damping, b = (1 - ridge) / largest, self.strength(rule)
@@ -100,15 +116,16 @@ class Directions:
 
     def freeze(self) -> None:
         """End the experience."""
-        if self.current is None:
-            if self.old is not None:
-                self.resting, self.old = self.resting + self.old.mean_eigenvalue(), None
-        elif self.old is None:
-            self.old = self.current
-        else:
-            self.old.add(self.current)  # type: ignore[arg-type]
+        if self.current is not None:
+            self.current.multiply(min(self.squared_length / _SHORT, 1))
+            if self.old is None:
+                self.old = self.current
+            else:
+                self.old.add(self.current)  # type: ignore[arg-type]
+        elif self.old is not None and not self.has_run:
+            self.resting, self.old = self.resting + self.old.mean_eigenvalue(), None
         self.current = self.inverse = self._spectrum = None
-        self.n_batches = self.last_measured = 0
+        self.n_batches, self.last_measured, self.has_run = 0, 0, False
 
     def spectrum(self) -> Tensor:
         """The eigenvalues of ``A``, largest first: ``[width]``."""

@@ -1,6 +1,7 @@
 """What the layers take in during one forward pass, as the rows that their weights multiply."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -34,19 +35,23 @@ class InputRecording:
     """The calls of ``layers`` in the model's next pass, and the output of its last ``Linear``."""
 
     def __init__(
-        self, model: nn.Module, layers: dict[str, Layer], modules: list[nn.Module]
+        self, model: nn.Module, layers: dict[str, Layer], modules: dict[str, nn.Module]
     ) -> None:
         self.hooks = OnePass(model)
         self.calls: dict[str, list[Call]] = defaultdict(list)
+        self.ran: set[str] = set()
         self.last_output: Tensor | None = None
         # Layers that share a weight share its step, so their inputs are pooled.
         names = {id(layer._parameters["weight"]): name for name, layer in layers.items()}
-        for module in modules:
+        for own, module in modules.items():
             if isinstance(module, Layer):
                 name = names.get(id(module._parameters.get("weight")))
-                self.hooks.on_call(module, partial(self._keep, name, module))
+                self.hooks.on_call(module, partial(self._keep, own, name, module))
 
-    def _keep(self, name: str | None, layer: Layer, inputs: Tensor, output: Tensor) -> None:
+    def _keep(
+        self, own: str, name: str | None, layer: Layer, inputs: Tensor, output: Tensor
+    ) -> None:
+        self.ran.add(own)
         if isinstance(layer, nn.Linear):
             self.last_output = output
         if name is not None and output.requires_grad and output.numel():
@@ -55,14 +60,9 @@ class InputRecording:
                 output.register_hook(call.keep_gradient)
 
 
-def learns_bias(layer: Layer) -> bool:
-    """Whether the bias is treated as the weight of one more input, which is always 1."""
-    return layer.bias is not None and layer.bias.requires_grad
-
-
 def input_width(layer: Layer) -> int:
-    """The length of the rows that `input_rows` gives."""
-    return layer.weight.shape[1:].numel() + learns_bias(layer)
+    """The length of a row. A bias is the weight of one more input, which is always 1."""
+    return layer.weight.shape[1:].numel() + (layer.bias is not None)
 
 
 def input_rows(layer: Layer, calls: list[Call], turn: int) -> tuple[Tensor, float]:
@@ -80,7 +80,7 @@ def input_rows(layer: Layer, calls: list[Call], turn: int) -> tuple[Tensor, floa
         extended = rows.new_empty(len(rows) + 1, input_width(layer))
         squares = kernels.extend(rows.contiguous().numpy(), extended.numpy())
     else:
-        extended, squares = _extended(rows, learns_bias(layer))
+        extended, squares = _extended(rows, layer.bias is not None)
     return extended, squares / (len(rows) * extended.shape[1])
 
 
@@ -101,6 +101,10 @@ def _patches(layer: nn.Conv2d, images: Tensor, turn: int) -> Tensor:
     grid = grid.movedim(2, 4)  # [image, group, row, column, channel, kernel row, kernel column]
     if grid.shape[:4].numel() <= _PATCHES:
         return grid.flatten(4).flatten(0, 3)
-    numbers = turn * _PATCHES + torch.arange(_PATCHES, dtype=torch.float64)
-    places = (numbers.outer(_STRIDES) % 1 * torch.tensor(grid.shape[:4])).long()
-    return grid[places.to(grid.device).unbind(1)].flatten(1)
+    return grid[spread_over(grid.shape[:4], _PATCHES, turn).to(grid.device).unbind()].flatten(1)
+
+
+def spread_over(shape: Sequence[int], count: int, turn: int) -> Tensor:
+    """Places ``[axes, count]`` all over a grid of up to four axes, and others at each ``turn``."""
+    numbers = turn * count + torch.arange(count, dtype=torch.float64)
+    return (_STRIDES[: len(shape)].outer(numbers) % 1 * torch.tensor(shape)[:, None]).long()

@@ -25,6 +25,10 @@ class Dense:
         """Move by ``share`` of the way to ``rowsᵀ rows``."""
         self.matrix.addmm_(rows.T, rows, beta=1 - share, alpha=share)
 
+    def multiply(self, factor: float) -> None:
+        """Scale the moment."""
+        self.matrix *= factor
+
     def add(self, other: Self) -> None:
         """Add another moment to this one."""
         self.matrix += other.matrix
@@ -75,6 +79,10 @@ class LowRank:
         """Move by ``share`` of the way to ``rowsᵀ rows``."""
         both = torch.cat([self.rows * (1 - share) ** 0.5, rows * share**0.5])
         self._keep_strongest(both, self.level * (1 - share))
+
+    def multiply(self, factor: float) -> None:
+        """Scale the moment."""
+        self.rows, self.level = self.rows * factor**0.5, self.level * factor
 
     def add(self, other: Self) -> None:
         """Add another moment to this one."""

@@ -30,7 +30,7 @@ class DirectionalRates(Rates):
         self._turner = StepTurner()
         self._pass: InputRecording | None = None
         # Both last from a pass until its step.
-        self._found: tuple[dict[str, Layer], list[nn.Module]] | None = None
+        self._found: tuple[dict[str, Layer], dict[str, nn.Module]] | None = None
         self._turns: dict[str, Turn] = {}
 
     @property
@@ -74,6 +74,8 @@ class DirectionalRates(Rates):
     def observe(self, batch: Batch) -> None:
         assert self._pass is not None
         assert self._found is not None
+        for name in self._pass.ran & self._directions.keys():
+            self._directions[name].has_run = True
         for name, calls in self._pass.calls.items():
             layer, own = self._found[0][name], self._directions.get(name)
             with full_precision(layer.weight.device):
@@ -97,7 +99,7 @@ class DirectionalRates(Rates):
         if self._layers.are_found and (self._n_experiences or self.rule.a != 1):
             # A norm's scale multiplies inputs of mean square 1, so each experience adds 1 to its A.
             factor = self.rule.a / (1 + self.rule.b * self._n_experiences)
-            norms = [module for module in modules if isinstance(module, _NORMS)]
+            norms = [module for module in modules.values() if isinstance(module, _NORMS)]
             learning = {p for norm in norms for p in norm.parameters() if p.requires_grad}
             scaled = [(parameter, factor) for parameter in learning]
         self._turner.before_step(turns, scaled, optimizer)

@@ -1,7 +1,7 @@
 """Multiplying an optimizer's step, from the right, by each layer's matrix."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from avalanche_gln._neurons.layers import Layer
 from avalanche_gln._neurons.precision import full_precision
 from avalanche_gln._neurons.steps import plain_sgd_group
-from avalanche_gln.isyana._directional.inputs import Call, learns_bias
+from avalanche_gln.isyana._directional.inputs import Call
 from avalanche_gln.isyana._directional.kernels import compare_gradient
 
 #: The share of a gradient that may come from elsewhere than the watched pass: rounding error.
@@ -33,11 +33,13 @@ class Turn:
     change: Callable[[Tensor, float], Tensor]
     rows: Tensor
     calls: list[Call]
+    #: The weight, and the bias if the optimizer steps it.
+    parameters: list[Any] = field(default_factory=list)
 
     @property
-    def parameters(self) -> list[Any]:
-        """The weight, and the bias if it learns."""
-        return [self.layer.weight, self.layer.bias][: 1 + learns_bias(self.layer)]
+    def has_fixed_bias(self) -> bool:
+        """Whether the layer has a bias that must not move."""
+        return self.layer.bias is not None and len(self.parameters) == 1
 
 
 class StepTurner:
@@ -62,7 +64,14 @@ class StepTurner:
         """Prepare the ``turns``, and to multiply the steps of other parameters by one number."""
         self._reset()
         self._scaled = [(p.detach(), p.detach().clone(), factor) for p, factor in scaled]
+        stepped = optimizer and {id(p) for g in optimizer.param_groups for p in g["params"]}
         for turn in turns:
+            own = [p for p in (turn.layer.weight, turn.layer.bias) if p is not None]
+            turn.parameters = [
+                p for p in own if p.requires_grad and (not stepped or id(p) in stepped)
+            ]
+            if not turn.parameters or turn.parameters[0] is not turn.layer.weight:
+                continue
             first, *others = (plain_sgd_group(optimizer, p) for p in turn.parameters)
             if first is not None and all(group is first for group in others):
                 self._plain.append((turn, first))
@@ -109,7 +118,13 @@ def _turn(turn: Turn, step: Tensor, rate: float) -> None:
     """Add to a step of ``rate * step`` what turns it."""
     # On a CPU a dot product is several times as fast as norm().
     length = abs(rate) * float(step.flatten().dot(step.flatten())) ** 0.5
-    change = turn.change(torch.cat([step, turn.rows[-1:]]), length)
+    if turn.has_fixed_bias:
+        # The last row gives the matrix's own for the bias, and taking that out keeps the bias.
+        rows = torch.block_diag(step, step.new_ones(1, 1))
+        turned = turn.change(torch.cat([rows, turn.rows[-1:]]), length) + rows
+        change = turned[:-1, :-1].addr(turned[:-1, -1], turned[-1, :-1] / -turned[-1, -1]) - step
+    else:
+        change = turn.change(torch.cat([step, turn.rows[-1:]]), length)
     own = turn.parameters
     for parameter, part in zip(own, change.split(own[0].shape[1:].numel(), 1), strict=True):
         parameter.detach().add_(part.reshape(parameter.shape), alpha=rate)
@@ -124,7 +139,7 @@ def _complete_from_batch(turn: Turn, gradients: list[Tensor], rate: float) -> bo
     parts = [call.gradient for call in turn.calls if call.gradient is not None]
     cheaper = rows.is_cpu and len(rows) * (width + n_outputs) < n_outputs * width
     single = all(tensor.dtype == torch.float32 for tensor in (*parts, *gradients))
-    if not (cheaper and single and 0 < len(parts) == len(turn.calls)):
+    if turn.has_fixed_bias or not (cheaper and single and 0 < len(parts) == len(turn.calls)):
         return False
     errors = torch.cat([part.detach().as_subclass(Tensor).reshape(-1, n_outputs) for part in parts])
     weight, bias = (*gradients, rows.new_empty(0))[:2]
