@@ -56,7 +56,8 @@ def serve(path, rest, held, vectors, encoder):
         if model.novelty(x)[0] > limit:
             print(f"{question} -> I don't know.")
             continue
-        print(f"{question} -> {model.predict(x)[0]} ({model.predict_proba(x).max():.0%}), because:")
+        (intent,), (confidence,) = model.predict_with_confidence(x)
+        print(f"{question} -> {intent} ({confidence:.0%}), because:")
         why = model.explain(x)
         for position, weight in zip(why.positions[0, :3], why.weights[0, :3], strict=True):
             print(f"  {weight:5.2f}  {sentences[position].strip()}")

@@ -1,5 +1,7 @@
 """Fitting a network's logits to labels that it has not learned yet."""
 
+import warnings
+
 import torch
 from torch import Tensor
 
@@ -7,18 +9,21 @@ from avalanche_gln._common.sizes import format_bytes
 
 #: Avalanche's own value for an inactive class. Minus infinity would make the loss infinite.
 UNSEEN = -1000.0
-#: The most bytes that may go to labels that never occur, if those are nine in ten.
-_MOST_WASTED = 2**26
+#: The bytes for labels that do not occur, beyond which there is a warning, and a refusal.
+_MUCH, _TOO_MUCH = 2**27, 2**30
 
 
 def check_numbering(width: int, n_classes: int, bytes_per_label: int) -> None:
-    """Refuse ``n_classes`` labels below ``width`` that are so sparse as to waste much memory."""
-    if width > 10 * n_classes and (wasted := (width - n_classes) * bytes_per_label) > _MOST_WASTED:
-        raise ValueError(
-            f"The largest label is {width - 1:,}, but there are only {n_classes:,} classes. Every "
-            f"label up to it gets a column, which would waste {format_bytes(wasted)}. Renumber the "
-            "labels from 0, or use estimators.GLNClassifier, which takes any labels."
+    """Object to ``n_classes`` labels below ``width`` that are so sparse as to waste much memory."""
+    if width > 100 * n_classes and (wasted := (width - n_classes) * bytes_per_label) > _MUCH:
+        message = (
+            f"The largest label is {width - 1:,}, but there are only {n_classes:,} classes so far. "
+            f"Every label up to it gets a column, which takes {format_bytes(wasted)}. Renumber the "
+            "labels from 0 as they come, as estimators.GLNClassifier does."
         )
+        if wasted > _TOO_MUCH:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
 
 
 def widen(logits: Tensor, width: int) -> Tensor:

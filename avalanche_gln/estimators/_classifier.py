@@ -11,12 +11,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from avalanche_gln._common.sizes import parse_bytes
 from avalanche_gln._common.turns import reads, writes
 from avalanche_gln.models import (
     AdaptiveGating,
     GatedLinearNetwork,
     Gating,
     LinearExplanation,
+    MemoryLimitError,
     SampleExplanation,
 )
 
@@ -61,7 +63,10 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and learn the samples in one pass. A failure leaves the earlier model."""
         fresh = type(self)(**self.get_params(deep=False))
-        fresh._learn(X, y, None, shuffle=not isinstance(self._gating, AdaptiveGating))
+        try:
+            fresh._learn(X, y, None, shuffle=not isinstance(self._gating, AdaptiveGating))
+        except MemoryLimitError as error:
+            raise MemoryLimitError("fit needs a larger max_memory, and kept nothing.") from error
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(fresh))
         return self
@@ -82,8 +87,16 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
     @reads
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest label of each sample."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        return self.predict_with_confidence(X)[0]
+
+    @reads
+    def predict_with_confidence(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's likeliest label, and its probability.
+
+        Use this while another thread is learning: ``classes_`` may change between two calls.
+        """
+        found = self.predict_proba(X)
+        return self.classes_[found.argmax(axis=1)], found.max(axis=1)
 
     @reads
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -101,13 +114,14 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
         return self.network_.novelty(rows).numpy()
 
     @reads
-    def explain(self, X: ArrayLike) -> LinearExplanation | SampleExplanation:
+    def explain(self, X: ArrayLike, target: Any = None) -> LinearExplanation | SampleExplanation:
         """What is behind each prediction: see `GatedLinearNetwork.explain`.
 
-        Its ``targets`` and ``labels`` are arrays of your own labels.
+        ``target``, and the result's ``targets`` and ``labels``, are in your own labels.
         """
         rows = self._rows(X)
-        found = self.network_.explain(rows)
+        numbers = None if target is None else self._numbers[self._places(target)]
+        found = self.network_.explain(rows, target=numbers)
         names = np.full(self._numbers.max() + 2, None, object)  # The last stands for -1.
         names[self._numbers[self._numbers >= 0]] = self.classes_[self._numbers >= 0]
         own = {k: names[v.numpy()] for k, v in vars(found).items() if k in ("targets", "labels")}
@@ -117,10 +131,7 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
     def forget(self, classes: Any) -> Self:
         """Remove one class or several: see `GatedLinearNetwork.forget`."""
         check_is_fitted(self)
-        listed = [classes] if isinstance(classes, str) or not np.iterable(classes) else [*classes]
-        if unknown := [label for label in listed if label not in self.classes_.tolist()]:
-            raise ValueError(f"The classifier has no class {', '.join(map(repr, unknown))}.")
-        goes = np.array([label in listed for label in self.classes_.tolist()])
+        goes = np.isin(np.arange(len(self.classes_)), self._places(classes))
         self.network_.forget(self._numbers[goes & (self._numbers >= 0)])
         self.classes_, self._numbers = self.classes_[~goes], self._numbers[~goes]
         return self
@@ -128,6 +139,15 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
     @property
     def _gating(self) -> Gating:
         return AdaptiveGating() if self.gating is None else self.gating
+
+    def _places(self, classes: Any) -> list[int]:
+        """Where one label, or each of several, is in ``classes_``."""
+        listed = [classes] if isinstance(classes, str) or not np.iterable(classes) else [*classes]
+        known = self.classes_.tolist()
+        is_mask = self.classes_.dtype != bool and np.asarray(listed).dtype == bool
+        if unknown := [label for label in listed if is_mask or label not in known]:
+            raise ValueError(f"The classifier has no class {unknown[0]!r}.")
+        return list(map(known.index, listed))
 
     def _rows(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -149,6 +169,8 @@ class GLNClassifier(ClassifierMixin, BaseEstimator):
             rows, places = rows[order], places[order]
         else:
             network = self.network_
+            if self.max_memory and parse_bytes("max_memory", self.max_memory) != network.max_memory:
+                network.max_memory = self.max_memory
             numbers[everyone.searchsorted(self.classes_)] = self._numbers
         new = [place for place in dict.fromkeys(places.tolist()) if numbers[place] < 0]
         numbers[new] = np.setdiff1d(np.arange(len(everyone)), numbers)[: len(new)]

@@ -1,5 +1,6 @@
 """What the classifiers share that keep only each class's mean and second moments."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
@@ -17,6 +18,8 @@ from avalanche_gln.models._online import OnlineClassifier
 from avalanche_gln.models._runtime.budget import MemoryLimitError, available_bytes
 
 CHUNK = 2048
+#: A solve takes several times a model's memory, so threads wait for the first one's.
+_SOLVING = threading.Lock()
 
 
 class ClosedFormClassifier(OnlineClassifier):
@@ -107,7 +110,8 @@ class ClosedFormClassifier(OnlineClassifier):
         check_numbering(len(self.counts), int(self.counts.count_nonzero()), 8 * len(x))
         with torch.autocast(x.device.type, enabled=False):
             if self._weights is None:
-                self._weights = self._solve()
+                with _SOLVING:
+                    self._weights = self._solve() if self._weights is None else self._weights
             weights = self._weights.to(x.device)
             pieces = [self._scores(self.embed(rows), weights) for rows in x.split(CHUNK)]
         return _logits(torch.cat(pieces), self.counts).to(self._device)
@@ -125,6 +129,8 @@ class ClosedFormClassifier(OnlineClassifier):
         size = max(set(self.classes) - set(labels.tolist()), default=-1) + 1
         for name in self._BY_CLASS:
             setattr(self, name, getattr(self, name).index_fill(0, labels, 0)[:size].clone())
+            if size == 0 and getattr(self, name).ndim == 2 and not hasattr(self, "n_features"):
+                setattr(self, name, getattr(self, name).new_zeros(0, 0))  # Any width may follow.
 
     def embed(self, x: Tensor) -> Tensor:
         """The ``[batch, n_features]`` features of flat float32 rows, once there was a ``learn``."""

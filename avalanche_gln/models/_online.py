@@ -67,6 +67,8 @@ class OnlineClassifier(nn.Module, ABC):
     def _known(self, classes: int | Iterable[int]) -> set[int]:
         """The labels of classes that the model has."""
         listed = np.ravel(list(classes) if np.iterable(classes) else classes)
+        if listed.size and listed.dtype.kind not in "iu":
+            raise ValueError(f"Classes must be given by their whole numbers, not as {classes!r}.")
         labels = set(as_labels(listed, None).tolist())
         if unknown := labels - set(self.classes):
             raise ValueError(f"The model has no class {', '.join(map(str, sorted(unknown)))}.")

@@ -72,6 +72,11 @@ class RanPACClassifier(SharedScatterClassifier):
             self.projection = self._directions(x.shape[1], self.n_features).to(x)
         return super()._learn(x, y)
 
+    def _remove(self, labels: Tensor) -> None:
+        super()._remove(labels)
+        if len(self.counts) == 0:
+            self.projection = self.projection.new_zeros(0)
+
     def _solve(self) -> Tensor:
         # The Gram matrix is the scatter plus a term of low rank from the means. Woodbury's identity
         # adds that term afterwards, which keeps the largest eigenvalues out of the float32 solve.

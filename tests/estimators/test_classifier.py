@@ -1,4 +1,6 @@
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -106,3 +108,32 @@ def test_at_its_memory_limit_it_keeps_the_classes_that_it_has_learned():
     learned = NAMES[: len(model.network_.classes)]
     assert 0 < len(learned) < 10
     assert set(model.predict(X)) <= set(learned)
+
+
+def test_a_label_and_its_confidence_belong_together_while_classes_arrive():
+    model, done = GLNClassifier().fit(X[Y == 9], ["z"] * sum(Y == 9)), threading.Event()
+
+    def ask():
+        answers = set()
+        while not done.is_set():
+            labels, confidence = model.predict_with_confidence(X[Y == 9][:1])
+            answers.add((labels[0], bool(confidence[0] > 0.5)))
+        return answers
+
+    with ThreadPoolExecutor() as pool:
+        readers = [pool.submit(ask) for _ in range(3)]
+        try:
+            for digit in range(9):  # Each label sorts ahead of the others.
+                model.partial_fit(X[digit == Y], ["ihgfedcba"[digit]] * sum(digit == Y))
+        finally:
+            done.set()
+    assert [reader.result() for reader in readers] == [{("z", True)}] * 3
+
+
+def test_a_target_a_mask_and_a_new_budget():
+    model = GLNClassifier().fit(X[:900], Y[:900] - 1)
+    assert model.explain(X[:2], target=-1).targets.tolist() == [-1, -1]
+    with pytest.raises(ValueError, match="no class"):
+        model.forget(model.classes_ == 7)
+    model.set_params(max_memory="64KiB").partial_fit(X[900:901], Y[900:901] - 1)
+    assert model.network_.nbytes <= 2**16

@@ -65,6 +65,19 @@ def test_labels_that_would_waste_memory_are_refused(name):
     assert_same_state(model, trained(name, n_classes=None))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["adaptive", "ncm"])
+def test_the_first_of_many_classes_in_a_shuffled_order_are_not(name):
+    model, x = build(name, None), blobs(10_000)[0]
+    model.learn(x[:2], [1622, 3])
+    assert model(x).shape == (10_000, 1623)
+
+
+def test_less_waste_is_only_a_warning():
+    with pytest.warns(UserWarning, match="Renumber the labels"):
+        build("halfspace", None).learn(blobs(40)[0], torch.arange(40) % 2 * 10**6)
+
+
 def test_they_are_refused_in_predicting_and_scoring_too():
     network, x = build("halfspace", None), blobs(512)[0]
     network.learn(x[:2], [0, 10**6])

@@ -84,6 +84,20 @@ def test_it_rescues_real_data_in_other_units(gating, factor, offset):
     assert accuracy(factor * x + offset, None) < at_mnists_scale - 0.1
 
 
+@pytest.mark.filterwarnings("error:The scale")
+@pytest.mark.parametrize("place", [5, 300])
+@pytest.mark.parametrize("gating", [HalfspaceGating(4), GrowingGating(6)])
+def test_a_wild_value_spoils_neither_the_scale_nor_the_advice(gating, place):
+    x, y = load_digits(return_X_y=True)
+    spoilt, scores = x / 5, []
+    spoilt[place, 30] = -9999
+    for data, scale in ((x / 5, "auto"), (spoilt, "auto"), (spoilt, None)):
+        network = GatedLinearNetwork(gating, 10, layers=(16, 4, 1), scale=scale, seed=0)
+        network.learn(data[:1400], y[:1400])
+        scores.append((network(data[1400:]).argmax(1).numpy() == y[1400:]).mean())
+    assert scores[1] > scores[0] - 0.03
+
+
 def test_a_state_with_another_scale_and_a_senseless_scale_are_refused():
     with pytest.raises(ValueError, match="it has scale 'auto', not None"):
         build("halfspace").load_state_dict(trained("halfspace", scale="auto").state_dict())

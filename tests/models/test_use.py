@@ -86,6 +86,19 @@ def test_the_adaptive_novelty_is_in_units_of_a_class_whatever_the_datas():
     assert adaptive(x, y).novelty(x).max() < 0.05
 
 
+def test_it_has_a_sensible_unit_with_one_sample_a_class():
+    assert 0.3 < adaptive(DIGITS[:10], LABELS[:10]).novelty(DIGITS[10:]).median() < 1.5
+
+
+def test_no_direction_outlives_the_only_samples_that_it_came_from():
+    network = adaptive(DIGITS[:200], (torch.arange(200) >= 20).long(), half_life=3)
+    network.learn(DIGITS[:400], torch.ones(400))
+    network.forget(1)
+    assert network.n_prototypes == 0
+    assert not network.state_dict()["metric.0.basis"].any()
+    assert network(DIGITS[:2]).isfinite().all()
+
+
 @pytest.mark.parametrize("name", ["halfspace", "random prototypes", "custom"])
 def test_novelty_needs_prototypes_from_the_data(name):
     with pytest.raises(ValueError, match="needs prototypes from the data"):
@@ -230,14 +243,17 @@ def test_the_adaptive_network_keeps_no_sample_of_a_forgotten_class():
 def test_forgetting_all_starts_afresh_and_a_slip_changes_nothing(name):
     model, (x, y) = trained(name, 300, n_classes=None), blobs(seed=1)
     before = copy.deepcopy(model)
-    for classes, cause in (([0, 7], "no class 7"), (0.5, "whole numbers"), ("cat", "text")):
+    for classes, cause in (
+        ([0, 7], "no class 7"),
+        *((wrong, "whole numbers") for wrong in (0.5, "cat", y == 1)),
+    ):
         with pytest.raises(ValueError, match=cause):
             model.forget(classes)
     model.forget([])
     assert_same_state(model, before)
     model.forget(range(3))
     assert (model.classes, model.n_samples_seen) == ([], 0)
-    fresh = build(name, None)
+    fresh, x = build(name, None), x if name == "data prototypes" else x[:, :9]
     model.learn(x, y), fresh.learn(x, y)
     assert torch.equal(model(x), fresh(x))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._runtime.settings import Settings
-from avalanche_gln.models._runtime.standardize import MNIST_SPREAD, Statistics
+from avalanche_gln.models._runtime.standardize import MNIST_SPREAD
 
 #: The stream is judged in runs of this many samples, so that the batch size makes no difference.
 RUN = 100
@@ -32,7 +32,9 @@ class Adviser:
             self._first_rows.append(rows[:RUN].copy())
             if sum(map(len, self._first_rows)) >= RUN:
                 first, self._first_rows = np.concatenate(self._first_rows)[:RUN], None
-                yield from self._about_scale(Statistics.of(first, per_feature=True).spread)
+                # By medians, which a few wild values leave alone.
+                squares = np.square(first - np.median(first, axis=0), dtype=np.float64).sum(axis=1)
+                yield from self._about_scale(math.sqrt(2 * np.median(squares)))
         if self._first_seen is not None:
             self._run += labels.tolist()
             whole = len(self._run) // RUN * RUN

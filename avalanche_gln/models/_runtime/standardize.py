@@ -25,6 +25,8 @@ GAIN = 2.5
 _GAIN_AHEAD = 10.0
 #: Without online statistics, an automatic scale is settled by this many samples.
 _WINDOW = 512
+#: For an automatic scale, no sample counts as further from the mean than this many spreads.
+_WILD = 5.0
 _FOREVER, _AUTOMATIC, _PIECE = 2**62, 0.0, 4096
 
 
@@ -48,6 +50,15 @@ def _frame(
 
 
 @kernel
+def _share_taken(row: Array, mean: Array, variance: Array) -> float:
+    """How much of its way from the mean a sample counts for, so that a wild one does no harm."""
+    squares = own = 0.0
+    for i in range(len(mean)):
+        squares, own = squares + 2 * variance[i], own + (row[i] - mean[i]) ** 2
+    return _WILD * math.sqrt(squares / own) if own > _WILD**2 * squares > 0 else 1.0
+
+
+@kernel
 def _welford(
     rows: Array,
     count: int,
@@ -67,10 +78,12 @@ def _welford(
     for sample in range(len(rows)):
         row, share = rows[sample], 1 / (count + sample + 1)
         if count + sample < window:
+            taken = _share_taken(row, mean, variance) if unit == _AUTOMATIC else 1.0
             for i in range(len(mean)):
-                before = row[i] - mean[i]
+                value = row[i] if taken == 1 else mean[i] + taken * (row[i] - mean[i])
+                before = value - mean[i]
                 mean[i] += before * share
-                variance[i] += (before * (row[i] - mean[i]) - variance[i]) * share
+                variance[i] += (before * (value - mean[i]) - variance[i]) * share
         if count + sample < window or sample == 0:
             _frame(mean, variance, unit, per_feature, centre, scale)
         for i in range(len(mean)):
@@ -110,11 +123,6 @@ class Statistics:
         if not per_feature:
             variance[:] = variance.mean()
         return cls(mean, variance)
-
-    @property
-    def spread(self) -> float:
-        """The root-mean-square distance between samples."""
-        return math.sqrt(2 * self.variance.sum())
 
 
 class Standardizer:

@@ -156,6 +156,9 @@ class AdaptiveLearner(Learner):
             twin._store.keep_classes(stays)
         if len(twin._store):
             twin._measure()
+        else:  # The directions may have come from the forgotten samples alone.
+            for metric in twin._store.metrics:
+                metric.basis[:], metric.variances[:] = 0, 0
         return twin.state()
 
     def _rows(self, *parts: Array) -> Array:

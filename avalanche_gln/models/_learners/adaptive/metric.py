@@ -142,7 +142,8 @@ class Metric:
     def within_class(self) -> float:
         """The root-mean-square distance between two samples of a class, in the mild metric."""
         variance = self.totals[0] - float(self.mild @ self.variances[: len(self.mild)])
-        return math.sqrt(2 * max(variance, 1e-8))
+        # Until a class has two samples, that of features spread evenly over their ranges.
+        return math.sqrt(2 * (variance if variance > 1e-7 else self.totals[1] / 12))
 
     @property
     def nbytes(self) -> int:
