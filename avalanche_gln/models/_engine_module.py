@@ -8,11 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from avalanche_gln._common.turns import reads, writes
-from avalanche_gln.models._data.arrays import State
+from avalanche_gln.models._data.arrays import Array, State
 from avalanche_gln.models._data.devices import CPU, is_present
+from avalanche_gln.models._data.inputs import as_samples
 from avalanche_gln.models._data.state import require, take
 from avalanche_gln.models._online import OnlineClassifier
 from avalanche_gln.models._runtime.engine import Engine
@@ -32,6 +34,9 @@ class EngineModule(OnlineClassifier):
         super().__init__(features)
         self._device, self._shards = torch.device("cpu"), Unsharded()
         self._engine: Engine | None = None  # Until the first sample shows the widths.
+
+    def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
+        return as_samples(x, context, self.features, self._engine.widths if self._engine else None)
 
     def _identity(self) -> State:
         """The state of a network that has learned nothing."""

@@ -14,12 +14,10 @@ from torch import Tensor, nn
 from avalanche_gln._common.checks import one_of, real_number, seed_number, whole_number
 from avalanche_gln._common.turns import reads, writes
 from avalanche_gln.models._data.arrays import Array
-from avalanche_gln.models._data.inputs import MOST_CLASSES, as_labels, as_samples, as_tensor
-from avalanche_gln.models._engine_module import EngineModule
-from avalanche_gln.models._explanations import LinearExplanation, SampleExplanation
+from avalanche_gln.models._data.inputs import MOST_CLASSES, as_labels
 from avalanche_gln.models._gating.base import Gating
 from avalanche_gln.models._gating.growing import GrowingGating
-from avalanche_gln.models._learners.base import Linear
+from avalanche_gln.models._inspection import InspectableModule
 from avalanche_gln.models._learners.families import family_of
 from avalanche_gln.models._runtime import file_format, settings
 from avalanche_gln.models._runtime.engine import Engine
@@ -28,7 +26,7 @@ from avalanche_gln.models._runtime.sharding import Sharded
 from avalanche_gln.models._runtime.standardize import MODES
 
 
-class GatedLinearNetwork(EngineModule):
+class GatedLinearNetwork(InspectableModule):
     """A classifier that learns one sample at a time, without backpropagation.
 
     Each neuron's gate maps the context to one region, whose weights give a logit ``a = w·u + b``
@@ -158,59 +156,6 @@ class GatedLinearNetwork(EngineModule):
     def predict_proba(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
         """Probabilities ``[batch, classes]``, in the columns of the logits. Each row sums to 1."""
         return self(x, context).softmax(dim=1)
-
-    @reads
-    def novelty(self, x: ArrayLike, context: ArrayLike | None = None) -> Tensor:
-        """How unfamiliar each sample is: ``[batch]`` distances to the nearest stored one.
-
-        It is for the gatings that keep prototypes from the data. With the adaptive one, 1 is the
-        typical distance between two samples of a class. The others measure in the units of a
-        ``threshold``. Before any learning it is infinite.
-        """
-        self._require_whole("novelty")
-        if not self.gating._keeps_samples():
-            raise ValueError(
-                f"novelty needs prototypes from the data, and {self.gating!r} has none. Use "
-                "AdaptiveGating, GrowingGating or PrototypeGating(prototypes=...)."
-            )
-        samples = self._read(x, context)
-        if self._engine is None or len(samples[0]) == 0:
-            return torch.full((len(samples[0]),), torch.inf, device=self._device)
-        return torch.from_numpy(self._engine.novelty(samples)).float().to(self._device)
-
-    @reads
-    def explain(
-        self, x: ArrayLike, context: ArrayLike | None = None, *, target: ArrayLike | None = None
-    ) -> LinearExplanation | SampleExplanation:
-        """What each sample's logit is made of, on the CPU.
-
-        For the adaptive gating that is stored samples, and for the others one linear function.
-
-        Args:
-            x: ``[batch, ...]``.
-            context: As for `learn`.
-            target: The class to explain, for all samples or for each; by default the predicted one.
-        """
-        self._require_whole("explain")
-        samples = self._read(x, context)
-        if self._engine is None or len(samples[0]) == 0:
-            raise ValueError("explain needs a network that has learned, and at least one sample.")
-        logits = self._engine.predict(samples)
-        labels = logits.argmax(axis=1) if target is None else self._targets(target, len(logits))
-        found = self._engine.explain(samples, labels)
-        shape = as_tensor("x", x).shape[1:] if self.features is None else (-1,)
-        inputs = torch.tensor(samples[0]).unflatten(1, shape)
-        asked = (
-            inputs,
-            torch.from_numpy(labels),
-            torch.from_numpy(logits[range(len(labels)), labels]),
-        )
-        parts = {name: torch.from_numpy(value) for name, value in found._asdict().items()}
-        if isinstance(found, Linear):
-            return LinearExplanation(*asked, parts["weights"].unflatten(1, shape), parts["bias"])
-        return SampleExplanation(
-            *asked, **parts | {"samples": parts["samples"].unflatten(2, shape)}
-        )
 
     @writes
     def forget(self, classes: int | Iterable[int]) -> None:
@@ -395,22 +340,6 @@ class GatedLinearNetwork(EngineModule):
         return ", ".join(
             [repr(self.gating), *(f"{n}={getattr(self._settings, n)!r}" for n in shown)]
         )
-
-    def _read(self, x: ArrayLike, context: ArrayLike | None) -> list[Array]:
-        return as_samples(x, context, self.features, self._engine.widths if self._engine else None)
-
-    def _require_whole(self, method: str) -> None:
-        if not self._shards.is_alone:
-            raise ValueError(
-                f"{method} needs the whole network: save it, and load it in one process."
-            )
-
-    def _targets(self, target: ArrayLike, n_samples: int) -> Array:
-        labels = as_labels(as_tensor("target", target).flatten(), None)
-        if len(labels) not in (1, n_samples):
-            raise ValueError(f"x has {n_samples} samples, but target has {len(labels)} labels.")
-        self._known(labels)
-        return np.broadcast_to(labels, n_samples).copy()
 
     def _check_same(self, *arrays: Array) -> None:
         if not self._shards.is_alone:
