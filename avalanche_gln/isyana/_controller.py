@@ -43,6 +43,7 @@ class RateController:
         rank: the directional rule keeps so many directions for a layer with more than four times
             as many inputs.
 
+    >>> import torch
     >>> model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
     >>> optimizer = torch.optim.Adam(model.parameters())
     >>> controller = RateController("protective")

@@ -18,7 +18,7 @@ from tests.experiments import own
 compare = partial(experiments.compare, seeds=[0], progress=False)
 #: The shared network's defaults need more than the 33 samples of these experiences.
 QUICK = {"hidden": [32], "epochs": 4, "batch_size": 8, "lr": 0.2, "a": 1.0, "n_features": 64}
-QUICK |= {"ewc_lambda": 1.0, "si_lambda": 1.0, "alpha": 0.1, "sample_size": 8}
+QUICK |= {"ewc_lambda": 1.0, "si_lambda": 1.0, "alpha": 0.1, "b": 0.01, "sample_size": 8}
 
 
 @pytest.mark.parametrize("name", method_names())

@@ -163,7 +163,7 @@ def test_part_of_banking77_with_the_real_minilm(data_root, capsys, executed, mon
 
 
 def test_values_that_come_from_the_data_are_recorded_too():
-    methods = ["growpgln(threshold=auto)", "ranpac(n_features=32, ridge=None)"]
+    methods = ["growpgln(threshold=auto, scale=1)", "ranpac(n_features=32, ridge=None)"]
     growing, ranpac = (row.runs[0].used for row in compare(methods, own.blobs, seeds=[0]).methods)
     x = torch.cat([read_tensors(part.dataset)[0] for part in own.blobs().train_stream])
     assert growing["threshold"] == pytest.approx(float(torch.pdist(x).mean()), rel=1e-5)

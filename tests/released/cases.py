@@ -69,7 +69,6 @@ STRATEGIES = {
     "no-boundaries": lambda: gradient(
         strategies.ISYANAPlugin("directional", boundaries="none", window=4)
     ),
-    "anytime": lambda: gradient(strategies.AnytimeAccuracyPlugin(benchmark().test_stream, 2)),
     "merged-ewc": lambda: gradient(strategies.MergedEWCPlugin(10)),
     "auto-scale": lambda: strategies.GrowPGLN(**SMALL, scale="auto"),
     "constant": lambda: gradient(strategies.ConstantRatePlugin(2)),

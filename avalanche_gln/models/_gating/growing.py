@@ -17,9 +17,8 @@ class GrowingGating(NeuronGating):
 
     Args:
         threshold: The distance from a neuron's nearest prototype at which it adds the sample.
-            ``"auto"`` is the mean distance between the first 512 contexts. With ``scale="auto"``
-            and no standardisation, a number is in the units in which samples lie 10.25 apart, as
-            MNIST's do.
+            ``"auto"`` is the mean distance between the first 512 contexts. With ``scale="auto"``,
+            a number is in the units in which samples lie 10.25 apart, as MNIST's do.
         dropout: The probability that a hidden neuron sits a sample out, which makes neurons differ.
     """
 

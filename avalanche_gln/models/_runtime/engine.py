@@ -66,7 +66,7 @@ class Engine:
             scaled_distances=self._standardizer.scales_distances,
             as_contexts=self._standardizer.as_prototypes,
             examples=examples,
-            unit=GAIN if (settings.scale, settings.standardize) == ("auto", "none") else 1.0,
+            unit=GAIN if settings.scale == "auto" else 1.0,
         )
         training = Training(settings.lr, settings.saturation == "recover", settings.max_memory)
         self.learner = settings.family.learner(settings.gating, layout, training)

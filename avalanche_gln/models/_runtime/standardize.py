@@ -19,10 +19,9 @@ MODES = ("online", "offline", "global", "none")
 _PARTS = ("input", "context")
 #: The spread of MNIST's pixels in 0..1, for which the published settings were chosen.
 MNIST_SPREAD = 10.25
-#: An automatic scale spreads the data this many times as wide. That learns faster, on MNIST too.
+#: An automatic scale gives the data that spread, standardises it, and multiplies it by this, which
+#: learns faster. Ahead of the standardisation a gain would magnify the drift of its statistics.
 GAIN = 2.5
-#: The same ahead of a standardisation, which takes most of that back.
-_GAIN_AHEAD = 10.0
 #: Without online statistics, an automatic scale is settled by this many samples.
 _WINDOW = 512
 #: For an automatic scale, no sample counts as further from the mean than this many spreads.
@@ -35,18 +34,17 @@ def _frame(
     mean: Array, variance: Array, unit: float, per_feature: bool, centre: Array, scale: Array
 ) -> None:
     """Write what is subtracted from each feature, and what it is then multiplied by."""
-    removed = 0.0
+    removed, gain = 0.0, 1.0
     if unit == _AUTOMATIC:
         squares = offset = 0.0
         for i in range(len(mean)):
             squares, offset = squares + 2 * variance[i], offset + mean[i] ** 2
-        wanted = MNIST_SPREAD * (_GAIN_AHEAD if per_feature else GAIN)
-        unit = math.sqrt(squares) / wanted if squares > 0 else 1.0
+        unit, gain = math.sqrt(squares) / MNIST_SPREAD if squares > 0 else 1.0, GAIN
         # A small offset helps to learn. One beyond the spread would drown the differences.
         removed = 1 - math.sqrt(squares / offset) if offset > squares else 0.0
     for i in range(len(mean)):
         centre[i] = mean[i] if per_feature else removed * mean[i]
-        scale[i] = 1 / (math.sqrt(variance[i]) + unit) if per_feature else 1 / unit
+        scale[i] = gain / (math.sqrt(variance[i]) + unit if per_feature else unit)
 
 
 @kernel
