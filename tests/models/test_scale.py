@@ -60,6 +60,18 @@ def test_a_number_multiplies_the_data(name):
     assert torch.equal(build(name, scale=0.5).learn(2 * x, y), build(name).learn(x, y))
 
 
+def test_the_gain_of_fixed_gates_falls_to_one_whatever_the_batches():
+    x, y = blobs(80_000, width=4)
+    x *= 10.25 / (2 * x.var(0).sum()).sqrt()  # At MNIST's spread only the gain is left.
+    whole, pieces = (build("halfspace", layers=(1,), scale="auto") for _ in range(2))
+    for part, gain in ((slice(2000), 2.5), (slice(2000, 20_000), 1.75), (slice(20_000, None), 1)):
+        whole.learn(x[part], y[part])
+        learn_in_batches(pieces, x[part], y[part], 777)
+        frame = whole._engine._standardizer.frame(0, whole.n_samples_seen)
+        np.testing.assert_allclose(frame[1], gain / (x.std(0) + 1), rtol=0.04)
+    assert_same_state(pieces, whole)
+
+
 def test_a_threshold_is_in_the_units_of_mnist():
     x, y = blobs(512)
     network = build("growing auto", scale="auto")

@@ -13,6 +13,7 @@ from avalanche_gln.models._data.arrays import Array, State
 from avalanche_gln.models._data.batch import Batch
 from avalanche_gln.models._data.inputs import MOST_CLASSES, as_rows
 from avalanche_gln.models._data.state import numbered, require, take
+from avalanche_gln.models._gating.growing import GrowingGating
 from avalanche_gln.models._gating.router import Layout
 from avalanche_gln.models._learners.base import Linear, Recalled, Training
 from avalanche_gln.models._runtime.advice import RUN, Adviser
@@ -53,7 +54,12 @@ class Engine:
                 raise ValueError(
                     f"prototypes has width {examples.shape[1]}, but the context has {widths[-1]}."
                 )
-        statistics = (settings.statistics, settings.scale, examples)
+        statistics = (
+            settings.statistics,
+            settings.scale,
+            examples,
+            not isinstance(settings.gating, GrowingGating),
+        )
         self._standardizer = Standardizer(settings.standardize, widths, *statistics)
         self._adviser = None if settings.family.shared else Adviser(settings)
         layout = Layout(
@@ -106,7 +112,7 @@ class Engine:
         heads = np.array([places[label] for label in labels.tolist()])
         parts = [self.learner.explain(batch, heads[rows]) for rows, batch in self._batches(samples)]
         whole = type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
-        return whole.before(*self._standardizer.frame(0))
+        return whole.before(*self._standardizer.frame(0, self.n_samples))
 
     def warnings(self, samples: list[Array], labels: Array) -> list[str]:
         """What the user should be told, now that these samples have been learned."""

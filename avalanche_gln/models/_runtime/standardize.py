@@ -22,6 +22,9 @@ MNIST_SPREAD = 10.25
 #: An automatic scale gives the data that spread, standardises it, and multiplies it by this, which
 #: learns faster. Ahead of the standardisation a gain would magnify the drift of its statistics.
 GAIN = 2.5
+#: Fixed gates reuse their regions, so in a long stream learning faster also means forgetting more.
+#: Under online statistics their gain falls to 1, and is halfway there after this many samples.
+_HALFWAY = 20_000.0
 #: Without online statistics, an automatic scale is settled by this many samples.
 _WINDOW = 512
 #: For an automatic scale, no sample counts as further from the mean than this many spreads.
@@ -31,15 +34,25 @@ _FOREVER, _AUTOMATIC, _PIECE = 2**62, 0.0, 4096
 
 @kernel
 def _frame(
-    mean: Array, variance: Array, unit: float, per_feature: bool, centre: Array, scale: Array
+    mean: Array,
+    variance: Array,
+    unit: float,
+    per_feature: bool,
+    age: float,
+    centre: Array,
+    scale: Array,
 ) -> None:
-    """Write what is subtracted from each feature, and what it is then multiplied by."""
+    """Write what is subtracted from each feature, and what it is then multiplied by.
+
+    ``age`` is the samples so far, in units of those after which an automatic gain is halfway down.
+    """
     removed, gain = 0.0, 1.0
     if unit == _AUTOMATIC:
         squares = offset = 0.0
         for i in range(len(mean)):
             squares, offset = squares + 2 * variance[i], offset + mean[i] ** 2
-        unit, gain = math.sqrt(squares) / MNIST_SPREAD if squares > 0 else 1.0, GAIN
+        unit = math.sqrt(squares) / MNIST_SPREAD if squares > 0 else 1.0
+        gain = 1 + (GAIN - 1) / (1 + age**4)
         # A small offset helps to learn. One beyond the spread would drown the differences.
         removed = 1 - math.sqrt(squares / offset) if offset > squares else 0.0
     for i in range(len(mean)):
@@ -64,6 +77,7 @@ def _welford(
     moments: Array,
     unit: float,
     per_feature: bool,
+    halfway: float,
     scales: Array,
 ) -> None:
     """Standardise each of ``rows`` in place, after adding it to the running statistics.
@@ -83,7 +97,7 @@ def _welford(
                 mean[i] += before * share
                 variance[i] += (before * (value - mean[i]) - variance[i]) * share
         if count + sample < window or sample == 0:
-            _frame(mean, variance, unit, per_feature, centre, scale)
+            _frame(mean, variance, unit, per_feature, (count + sample + 1) / halfway, centre, scale)
         for i in range(len(mean)):
             row[i] = (row[i] - centre[i]) * scale[i]
         for i in range(len(mean) if len(scales) else 0):
@@ -140,6 +154,7 @@ class Standardizer:
         given: tuple[Statistics, ...],
         scale: float | str | None,
         examples: Array | None,
+        fixed_gates: bool,
     ) -> None:
         if given and [len(statistics.mean) for statistics in given] != widths:
             raise ValueError(
@@ -150,6 +165,7 @@ class Standardizer:
         self.scales_distances = examples is not None and mode == "online"
         self._unit = _AUTOMATIC if scale == "auto" else 1 / float(scale or 1)
         self._per_feature, self._is_identity = mode != "none", mode == "none" and scale is None
+        self._halfway = _HALFWAY if fixed_gates and mode == "online" else math.inf
         measures = mode == "none" and scale == "auto"
         self._windows = [_FOREVER if mode == "online" else _WINDOW * measures] * len(widths)
         if (
@@ -162,22 +178,30 @@ class Standardizer:
         """The memory held."""
         return sum(2 * statistics.mean.nbytes for statistics in self.statistics)
 
-    def frame(self, part: int) -> tuple[Array, Array]:
-        """The ``centre`` and ``scale`` that make inputs (0) or contexts (-1) standard, for now."""
+    def frame(self, part: int, count: int) -> tuple[Array, Array]:
+        """The ``centre`` and ``scale`` that make inputs (0) or contexts (-1) standard now."""
         own = self.statistics[part]
         centre, scale = np.empty_like(own.mean), np.empty_like(own.mean)
-        _frame(own.mean, own.variance, self._unit, self._per_feature, centre, scale)
+        _frame(
+            own.mean,
+            own.variance,
+            self._unit,
+            self._per_feature,
+            count / self._halfway,
+            centre,
+            scale,
+        )
         return centre, scale
 
     def as_prototypes(self, contexts: Array) -> Array:
         """Samples of the context, in the space in which distances are taken."""
-        return pad(contexts) if self.scales_distances else self._rows(-1, contexts)
+        return pad(contexts) if self.scales_distances else self._rows(-1, contexts, 0)
 
     def apply(self, samples: list[Array], count: int) -> Batch:
         """The batch under the statistics as they stand."""
-        rows, scales = [self._rows(*part) for part in enumerate(samples)], None
+        rows, scales = [self._rows(*part, count) for part in enumerate(samples)], None
         if self.scales_distances:
-            scales = pad(np.broadcast_to(self.frame(-1)[1], samples[-1].shape), bias=0)
+            scales = pad(np.broadcast_to(self.frame(-1, count)[1], samples[-1].shape), bias=0)
         return self._batch(samples, rows, scales, count)
 
     def advance(self, samples: list[Array], count: int) -> tuple[Batch, list[Statistics]]:
@@ -190,14 +214,15 @@ class Standardizer:
             moments = np.empty((4, len(own.mean)))
             moments[0], moments[1] = own.mean, own.variance
             scales = np.zeros((len(rows) * self.scales_distances, rows.shape[1]), np.float32)
-            _welford(rows, count, window, moments, self._unit, self._per_feature, scales)
+            rule = (self._unit, self._per_feature, self._halfway)
+            _welford(rows, count, window, moments, *rule, scales)
             after.append(Statistics(moments[0].copy(), moments[1].copy()))
         return self._batch(samples, parts, scales if self.scales_distances else None, count), after
 
-    def _rows(self, part: int, values: Array) -> Array:
+    def _rows(self, part: int, values: Array, count: int) -> Array:
         rows = pad(values)
         if not self._is_identity:
-            _shift_and_scale(rows, *self.frame(part))
+            _shift_and_scale(rows, *self.frame(part, count))
         return rows
 
     @staticmethod
