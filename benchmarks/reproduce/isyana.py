@@ -114,11 +114,11 @@ def run(methods, name, args, seeds, held_out=False):
 
 
 def summary(row):
-    """Mean accuracy ± sample deviation, with the number of seeds; † if a run diverged."""
+    """Mean accuracy ± sample deviation, with the number of seeds; ‡ if a run diverged."""
     if not row.finished:
         raise RuntimeError(f"{row.label} failed:\n{row.runs[0].error}")
     spread = f" ± {100 * row.std('acc'):.1f}" if len(row.finished) > 1 else ""
-    mark = " †" if any(run.diverged for run in row.runs) else ""
+    mark = " ‡" if any(run.diverged for run in row.runs) else ""
     return f"{100 * row.mean('acc'):.1f}{spread} ({len(row.finished)}){mark}"
 
 
