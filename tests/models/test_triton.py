@@ -178,7 +178,9 @@ def test_the_work_of_the_host_does_not_depend_on_the_routes(name, launches, monk
     network = build(name, layers=(4, 2, 1), standardize="none")
     network.learn(x[:2], y[:2])
     downloads, numpy = [], torch.Tensor.numpy
-    monkeypatch.setattr(torch.Tensor, "numpy", lambda t: downloads.append(t.shape) or numpy(t))
+    monkeypatch.setattr(
+        torch.Tensor, "numpy", lambda t, **kwargs: downloads.append(t.shape) or numpy(t, **kwargs)
+    )
     work = []
     for batch in (x, x[:1].repeat(200, 1)):  # Spread out, and all in one region of each neuron.
         launches.clear()
