@@ -177,7 +177,8 @@ def test_what_first_appears_in_a_later_experience_still_tells_classes_apart(late
     benchmark = from_table(pd.DataFrame({"x": [early, early, *late] * 10, "label": [*"abcd"] * 10}))
     x, y = served(benchmark.train_stream[1:])
     assert x.abs().max() < 25
-    assert RidgeClassifier(1e-3).fit(x, y).score(*served(benchmark.test_stream[1:])) == 1
+    test_x, test_y = served(benchmark.test_stream[1:])
+    assert RidgeClassifier(1e-3).fit(x, y).predict(test_x).tolist() == test_y.tolist()
 
 
 @pytest.mark.parametrize(
