@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_digits, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from avalanche_gln.models import AdaptiveGating, GatedLinearNetwork
 from avalanche_gln.models._learners.adaptive.design import Design
 from tests.models.adaptive.reference import Reference, network_with
-from tests.models.cases import blobs
+from tests.models.cases import assert_same_state, blobs, learn_in_batches
 
 
 def nuisance(n, width=9, seed=0):
@@ -137,6 +138,35 @@ def test_five_half_lives_after_a_swap_it_is_as_good_as_new(budget):
         scores[name] = (network(x[1500:]).argmax(dim=1).numpy() == swapped[1500:]).mean()
     assert scores["fading"] > scores["new"] - 0.05
     assert scores["stable"] < 0.6
+
+
+def categories(n):
+    """Three classes in order, and two columns of categories that agree with them half the time."""
+    random, y = np.random.default_rng(0), np.arange(n) * 3 // n
+    levels = np.where(random.random((n, 2)) < 0.5, y[:, None], random.integers(3, size=(n, 2)))
+    return torch.eye(3)[levels].flatten(1), torch.from_numpy(y)
+
+
+@pytest.mark.parametrize("design", [{"page": 256}, {"block": 512}, {"page": 64, "block": 2048}])
+def test_a_recurring_row_is_judged_by_its_copies_from_the_whole_past(design):
+    (x, y), network = categories(4500), network_with(**design)
+    network.learn(x, y)
+    for row in x.unique(dim=0):
+        found = network.explain(row[None]).labels[0]
+        shares = [
+            labels.bincount(minlength=3) / len(labels) for labels in (found, y[(x == row).all(1)])
+        ]
+        torch.testing.assert_close(*shares, atol=0.15, rtol=0)
+
+
+def test_lots_fall_alike_whatever_the_batches_and_after_reloading():
+    x, y = categories(900)
+    whole, pieces = (GatedLinearNetwork(AdaptiveGating(), 3, seed=0) for _ in range(2))
+    logits, found = whole.learn(x, y), learn_in_batches(pieces, x[:300], y[:300], 7)
+    pieces.load_state_dict(pieces.state_dict())
+    found += learn_in_batches(pieces, x[300:], y[300:], 50)
+    assert torch.equal(torch.cat(found), logits)
+    assert_same_state(pieces, whole)
 
 
 def test_faded_samples_and_classes_are_dropped():

@@ -37,8 +37,10 @@ class Block:
             norms[: len(self)], self._derived["bounds"] = self.digits.measured(metric, len(self))
             if self.bytes is not None:
                 self._derived["fine_norms"] = self.bytes.norms(metric)
+                self._derived["fine_norms"] += metric.handicaps(self.ids)
         elif self.bytes is not None:
             norms[: len(self)] = self.bytes.norms(metric)
+        norms[: len(self)] += metric.handicaps(self.ids)
         self._derived["norms"] = norms
         return self
 

@@ -13,6 +13,8 @@ from avalanche_gln.models._kernels.recall import lift
 from avalanche_gln.models._learners.adaptive.design import Design
 
 _ROUNDS, _EXTRA = 3, 16
+#: Multiples of this, modulo 1, spread evenly over any run of samples.
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def principal_axes(rows: Array, rank: int) -> tuple[Array, Array]:
@@ -61,6 +63,7 @@ class Metric:
         basis, variances: The leading directions of variance within classes, after scaling.
         totals: That variance over all directions, their number, and the samples it rests on.
         mildness: The one of `Design.mildness` that gates and local neurons use.
+        draws_lots: Whether rows recur, so that `handicaps` have to choose among their copies.
     """
 
     design: Design
@@ -71,6 +74,7 @@ class Metric:
     variances: Array
     totals: Array
     mildness: float = math.inf
+    draws_lots: bool = False
 
     def __post_init__(self) -> None:
         # The fewer samples there are for each direction, the less their variances mean.
@@ -111,7 +115,9 @@ class Metric:
         variance = float(np.einsum("ij,ij->i", residuals, residuals).sum()) / freedom
         totals = np.array([max(variance, 1e-8), max(varies.sum(), 1), freedom], np.float64)
         parts = (centre, scale, basis, squares / np.float32(freedom), totals)
-        candidates = [Metric(self.design, self.rank, *parts, m) for m in self.design.mildness]
+        candidates = [
+            Metric(self.design, self.rank, *parts, m, self.draws_lots) for m in self.design.mildness
+        ]
         scores = _retrieval(scaled, heads[order], basis[: self.design.damped, columns], candidates)
         return candidates[int(np.argmax(np.array(scores) >= max(scores) - self.design.margin))]
 
@@ -132,6 +138,12 @@ class Metric:
         metric = (self.centre, self.scale, self.basis, self.mild)
         in_parallel(lift, len(rows), 2 * rows.size * n_axes, rows, *metric, *lifted)
         return lifted
+
+    def handicaps(self, ids: Array) -> Array | float:
+        """What a search adds to the squared distances of the stored samples with these ``ids``."""
+        if not self.draws_lots:
+            return 0.0
+        return self.design.handicap * self.within_class**2 * (ids * _GOLDEN % 1)
 
     def whiten(self, scaled: Array, power: float = 1) -> Array:
         """Scaled rows in the space where the mild metric is Euclidean; ``power=-1`` goes back."""
@@ -154,6 +166,8 @@ class Metric:
         """A copy."""
         names = ("centre", "scale", "basis", "variances", "totals")
         state = {name: getattr(self, name).copy() for name in names}
+        if self.draws_lots:
+            state["draws_lots"] = np.array(True)
         return state | {"mildness": np.array(0.0 if self.mildness == math.inf else self.mildness)}
 
     def restored(self, state: State) -> "Metric":
@@ -166,7 +180,8 @@ class Metric:
         mildness = float(take(state, "mildness", np.float64))
         require(totals.min() > 0 and scale.min() >= 0 and mildness >= 0, "its metric is damaged")
         parts = (centre, scale, basis[:rank].copy(), variances[:rank].copy(), totals)
-        return Metric(self.design, rank, *parts, mildness or math.inf)
+        draws_lots = "draws_lots" in state and bool(take(state, "draws_lots", np.bool_))
+        return Metric(self.design, rank, *parts, mildness or math.inf, draws_lots)
 
 
 def _retrieval(scaled: Array, heads: Array, basis: Array, metrics: list[Metric]) -> list[float]:

@@ -66,13 +66,19 @@ class Store:
         """Add samples to the open page, which has room."""
         places = slice(self.n_open, self.n_open + len(rows))
         self.rows[places], self.heads[places] = rows, heads
-        self.ids[places], self.norms[places], self.n_open = ids, norms, places.stop
+        self.ids[places], self.n_open = ids, places.stop
+        self.norms[places] = norms + self.metrics[0].handicaps(self.ids[places])
 
     def close_page(self) -> None:
         """Turn the open page into bytes."""
-        n, self.n_open = self.n_open, 0
+        n, self.n_open, gate = self.n_open, 0, self.metrics[0]
+        if not gate.draws_lots:
+            n_repeats = n - len({row.tobytes() for row in self.rows[:n, gate.scale > 0]})
+            if n_repeats >= max(gate.design.recurring * n, 2):
+                gate.draws_lots = True
+                self.measure(self.metrics)
         page = Block(self.heads[:n].copy(), self.ids[:n].copy(), Bytes.of(self.rows[:n]), None)
-        self.pages.append(page.measure(self.metrics[0]))
+        self.pages.append(page.measure(gate))
         self.seal_if_due()
 
     def seal_if_due(self) -> None:
@@ -121,7 +127,10 @@ class Store:
         for block in self.blocks:
             block.heads = numbers[block.heads]
         kept, self.n_open = np.flatnonzero(stays[self.heads[: self.n_open]]), 0
-        self.append(self.rows[kept], numbers[self.heads[kept]], self.ids[kept], self.norms[kept])
+        rows = self.rows[kept]
+        self.append(
+            rows, numbers[self.heads[kept]], self.ids[kept], self.metrics[0].lift(rows).norms
+        )
         self.changed()
 
     def look_up(self, places: Array) -> tuple[Array, Array, Array]:
@@ -151,7 +160,8 @@ class Store:
         self.metrics = metrics
         for block in self.blocks:
             block.measure(metrics[0])
-        self.norms[: self.n_open] = metrics[0].lift(self.rows[: self.n_open]).norms
+        rows, ids = self.rows[: self.n_open], self.ids[: self.n_open]
+        self.norms[: self.n_open] = metrics[0].lift(rows).norms + metrics[0].handicaps(ids)
         self.changed()
 
     def state(self) -> State:
