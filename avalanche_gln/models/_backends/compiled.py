@@ -9,7 +9,7 @@ import torch
 from avalanche_gln.models._backends.base import Backend, Pass
 from avalanche_gln.models._backends.regions import Regions
 from avalanche_gln.models._backends.weights import PagedRows
-from avalanche_gln.models._data.arrays import Array, aligned, padded_width
+from avalanche_gln.models._data.arrays import Array, aligned
 from avalanche_gln.models._kernels import network, neurons
 from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._search.sketch import Sketch, centre_of
@@ -67,7 +67,7 @@ def _run_few(regions: Regions, work: Pass) -> Array:
     shapes = [(n.start, n.stop - n.start, w.width, w.page_bits, w.directory) for n, w in stores]
     founders = work.founders if regions.spares_first_rows else neurons.NO_FOUNDERS
     model = (np.array(shapes, np.int64), (regions.slots, regions.visits, regions.steps), founders)
-    n_classes, size = len(work.routes) // regions.per_class, padded_width(regions.per_class)
+    n_classes = len(work.routes) // regions.per_class
     logits = np.empty((work.routes.shape[1], n_classes), np.float32)
     batch = (work.inputs[0], work.routes, (work.scale, work.limit))
     in_parallel(
@@ -75,7 +75,7 @@ def _run_few(regions: Regions, work: Pass) -> Array:
         n_classes,
         4 * work.routes.size * shapes[0][2],
         *(*model, *batch, work.rule, targets, free_slots.ravel(), logits),
-        scratch=lambda: (np.empty((2, size), np.float32), np.empty((size, 2), np.int64)),
+        scratch=partial(network.scratch_space, regions.per_class),
     )
     return logits
 

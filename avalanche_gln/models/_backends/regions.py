@@ -77,7 +77,7 @@ class Regions:
             len(routes),
             30 * routes.size,
             *tables,
-            scratch=lambda: (np.zeros(1 + capacity, np.int32),),
+            scratch=lambda: (np.zeros(capacity, np.int32), np.empty(routes.shape[1], np.int32)),
         )
         return needed.reshape(-1, self.per_class)
 

@@ -1,15 +1,15 @@
 """A few samples through all layers of a class's network, one after another.
 
 With so few, no region is visited twice, so there is nothing to gain by grouping them. The time
-goes into waiting for rows of weights, and each is fetched while the one before it is in use. The
-arithmetic is that of `neurons`, to the bit.
+goes into waiting for rows of weights, so several are fetched at once. The arithmetic is that of
+`neurons`, to the bit.
 """
 
 from typing import Any
 
 import numpy as np
 
-from avalanche_gln.models._data.arrays import Array
+from avalanche_gln.models._data.arrays import Array, padded_width
 from avalanche_gln.models._kernels.gates import NO_REGION
 from avalanche_gln.models._kernels.launch import inline, kernel
 from avalanche_gln.models._kernels.neurons import (
@@ -26,36 +26,49 @@ from avalanche_gln.models._kernels.simd import LANES, prefetch
 
 #: Beyond this many samples, the kernels of `neurons` are faster.
 MOST_SAMPLES = 24
-_SHORT_ROW = 8 * LANES
+_ROWS_AT_ONCE = 8
 
 
 @inline
-def _locate(layer: Layer, first: int, routes: Array, width: int, places: Array) -> int:
-    """List the neurons that take part, each with the address of its weights, or 0."""
+def _locate(layer: Layer, first: int, routes: Array, row: Array, places: Array) -> int:
+    """List the neurons that take part, each with the address of the row that it will read."""
     count = 0
     for unit in range(layer.size):
-        neuron, region = first + unit, routes[first + unit]
-        if region != NO_REGION:
-            slot = layer.slots[neuron, region]
-            places[count, 0], places[count, 1] = unit, 0
-            if slot != NO_ROW:
-                weights = paged_row(layer.pages, layer.page_bits, width, slot)
-                places[count, 1] = weights.ctypes.data
-                for i in range(0, width if width <= _SHORT_ROW else LANES, LANES):
-                    prefetch(weights, i)
-            count += 1
-    places[count, 1] = 0
+        places[count, 0] = unit
+        count += routes[first + unit] != NO_REGION
+    places[: count + _ROWS_AT_ONCE, 1] = row.ctypes.data
+    for place in range(count):
+        neuron = first + places[place, 0]
+        region = routes[neuron]
+        slot = layer.slots[neuron, region]
+        prefetch(layer.visits[neuron], region)
+        if slot != NO_ROW:
+            weights = paged_row(layer.pages, layer.page_bits, len(row), slot)
+            places[place, 1] = weights.ctypes.data
+        elif layer.visits[neuron, region]:
+            places[place, 1] = layer.prototypes[layer.members[neuron, region]].ctypes.data
     return count
 
 
 @inline
-def _respond(layer: Layer, neuron: int, region: int, address: int, row: Array, ahead: Array) -> Any:
-    if address:
-        return dot(row_at(address, len(row), np.float32), row, ahead)
-    if layer.visits[neuron, region] == 0:
-        return np.float32(0)
-    prototype = layer.prototypes[layer.members[neuron, region]]
-    return layer.steps[neuron, region] * dot(prototype, row, ahead)
+def _fetch_together(places: Array, first: int, width: int) -> None:
+    """Read a number from every cache line of some rows, in turns.
+
+    The processor then fetches ahead in all of them, which prefetch instructions do not make it do.
+    """
+    kept = 0
+    for i in range(0, width, LANES):
+        for place in range(first, first + _ROWS_AT_ONCE):
+            kept ^= row_at(places[np.uint64(place), 1], width, np.int32)[np.uint64(i)]
+    places[-1, 0] = kept  # Or the compiler would drop the reads.
+
+
+@inline
+def _respond(layer: Layer, neuron: int, region: int, address: int, row: Array) -> Any:
+    logit = dot(row_at(address, len(row), np.float32), row, row)
+    if layer.slots[neuron, region] != NO_ROW:
+        return logit
+    return layer.steps[neuron, region] * logit if layer.visits[neuron, region] else np.float32(0)
 
 
 @inline
@@ -64,7 +77,6 @@ def _learn(
     neuron: int,
     region: int,
     row: Array,
-    ahead: Array,
     target: bool,
     rule: Rule,
     free_slots: Array,
@@ -84,7 +96,7 @@ def _learn(
         spell_out(layer, neuron, region, rule.weight_limit, weights)
     elif is_new:
         weights[:] = 0
-    logit = dot(weights, row, ahead)
+    logit = dot(weights, row, row)
     step = step_size(logit, target, rule)
     if step != 0:
         add_scaled(weights, step, row, rule.weight_limit)
@@ -119,7 +131,7 @@ def run_network(
         targets: ``[classes, batch]``, or no rows.
         free_slots: ``[the network's neurons]``, the first of the rows set aside for each.
         logits: ``[batch, classes]``, receives the outputs from before each update.
-        hidden, places: Scratch, ``[2, widest hidden row]`` and ``[largest layer + 1, 2]``.
+        hidden, places: From `scratch_space`.
     """
     stride = len(regions) // logits.shape[1]
     scale, limit = np.float32(passing[0]), np.float32(passing[1])
@@ -134,15 +146,22 @@ def run_network(
                 outputs = hidden[index % 2, : (size + LANES) // LANES * LANES]
                 outputs[:], logit = 0, np.float32(0)
                 outputs[size], first = 1, head * stride + first
-                for place in range(_locate(layer, first, routes, width, places)):
-                    unit, following = places[place, 0], places[place + 1, 1]
-                    ahead = row_at(following or np.int64(row.ctypes.data), width, np.float32)
+                for place in range(_locate(layer, first, routes, row, places)):
+                    if place % _ROWS_AT_ONCE == 0:
+                        _fetch_together(places, place, width)
+                    unit = places[place, 0]
                     neuron, region = first + unit, routes[first + unit]
                     if len(targets):
                         target = targets[head, sample]
-                        logit = _learn(layer, neuron, region, row, ahead, target, rule, free_slots)
+                        logit = _learn(layer, neuron, region, row, target, rule, free_slots)
                     else:
-                        logit = _respond(layer, neuron, region, places[place, 1], row, ahead)
+                        logit = _respond(layer, neuron, region, places[place, 1], row)
                     outputs[unit] = min(max(logit * scale, -limit), limit)
                 row = outputs
             logits[sample, head] = logit
+
+
+def scratch_space(n_neurons: int) -> tuple[Array, Array]:
+    """What one thread needs to run a class's network of ``n_neurons``."""
+    hidden = np.empty((2, padded_width(n_neurons)), np.float32)
+    return hidden, np.empty((n_neurons + _ROWS_AT_ONCE, 2), np.int64)

@@ -48,6 +48,20 @@ class Layer(NamedTuple):
     members: Array
 
 
+@inline
+def _without_rows(regions: Array, slots: Array, lacking: Array, tally: Array) -> int:
+    """List and count one neuron's visits to regions that have no row, and tally them by region."""
+    count = 0
+    for sample in range(len(regions)):
+        region = regions[sample]
+        slot = slots[max(region, 0)] if region < len(slots) else NO_ROW
+        lacking[count] = region  # Without a branch, which dropout would make unforeseeable.
+        count += (slot == NO_ROW) & (region != NO_REGION)
+    for place in range(count):
+        tally[lacking[place]] += 1
+    return count
+
+
 @kernel
 def count_new_rows(
     start: int,
@@ -58,22 +72,20 @@ def count_new_rows(
     rowless: Array,
     needed: Array,
     tally: Array,
+    lacking: Array,
 ) -> None:
     """How many rows each neuron needs for a batch, if its first ``rowless`` visits need none.
 
-    ``tally`` ``[1 + regions]`` is scratch, all zeros before and after.
+    ``tally`` ``[regions]``, all zeros before and after, and ``lacking`` ``[batch]`` are scratch.
     """
     for neuron in range(start, stop):
-        for region in regions[neuron]:
-            tally[1 + region] += 1
-        needed[neuron] = tally[1 + NO_REGION] = 0
-        for region in regions[neuron]:
-            if tally[1 + region]:
-                is_new = region >= slots.shape[1]
-                if is_new or slots[neuron, region] == NO_ROW:
-                    total = tally[1 + region] + (0 if is_new else visits[neuron, region])
-                    needed[neuron] += total > rowless[neuron % len(rowless)]
-                tally[1 + region] = 0
+        needed[neuron] = 0
+        for place in range(_without_rows(regions[neuron], slots[neuron], lacking, tally)):
+            region = lacking[place]
+            if tally[region]:
+                earlier = visits[neuron, region] if region < slots.shape[1] else 0
+                needed[neuron] += earlier + tally[region] > rowless[neuron % len(rowless)]
+                tally[region] = 0
 
 
 @inline

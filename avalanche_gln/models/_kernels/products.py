@@ -26,9 +26,10 @@ _FEATURES = getattr(config, "CPU_FEATURES", None)
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 
-#: Samples multiplied at once: six rows of sums by this many must fit the vector registers.
+#: Samples and rows multiplied at once. Their sums must fit the vector registers with room to
+#: spare: with six rows, the compiler may move sums to memory and back at every step.
 TILE = 64 if "+avx512bw" in _FEATURES else LANES
-ROWS = 6
+ROWS = 5
 #: With fewer samples than this, a tile would be mostly padding.
 FEW = TILE // 4
 
@@ -65,8 +66,7 @@ def _multiply_tile(codes: Array, first: int, tile: Array, sums: Array) -> None:
     last = len(codes) - 1
     r0, r1, r2 = codes[first], codes[min(first + 1, last)], codes[min(first + 2, last)]
     r3, r4 = codes[min(first + 3, last)], codes[min(first + 4, last)]
-    r5 = codes[min(first + 5, last)]
-    s0 = s1 = s2 = s3 = s4 = s5 = splat(np.int32(0), TILE)
+    s0 = s1 = s2 = s3 = s4 = splat(np.int32(0), TILE)
     for step in range(codes.shape[1]):
         pair = np.uint64(step)  # Unsigned, to spare the check for a negative index.
         samples = load(tile[pair], 0, TILE)
@@ -75,8 +75,7 @@ def _multiply_tile(codes: Array, first: int, tile: Array, sums: Array) -> None:
         s2 = multiply_add_pairs(splat(r2[pair], TILE), samples, s2)
         s3 = multiply_add_pairs(splat(r3[pair], TILE), samples, s3)
         s4 = multiply_add_pairs(splat(r4[pair], TILE), samples, s4)
-        s5 = multiply_add_pairs(splat(r5[pair], TILE), samples, s5)
-    for row, vector in enumerate((s0, s1, s2, s3, s4, s5)):
+    for row, vector in enumerate((s0, s1, s2, s3, s4)):
         store(sums[row], 0, vector)
 
 

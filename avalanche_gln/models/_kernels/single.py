@@ -10,32 +10,40 @@ from avalanche_gln.models._kernels.bounds import WORST, error_at
 from avalanche_gln.models._kernels.gates import NO_REGION, settle
 from avalanche_gln.models._kernels.launch import kernel
 from avalanche_gln.models._kernels.rows import exact_dot
-from avalanche_gln.models._kernels.simd import add, load, multiply_add_pairs, prefetch, splat, total
+from avalanche_gln.models._kernels.simd import load, multiply_add_pairs, prefetch, splat, total
 
-#: How far ahead the stream of codes is fetched, in pairs.
-_AHEAD = 768
+#: Stretches of the codes that are read side by side. The processor fetches ahead in each.
+STREAMS = 4
 
 
 @kernel
 def score_rows(
     start: int, stop: int, codes: Array, terms: Array, samples: Array, facts: Array, scores: Array
 ) -> None:
-    """Fill ``scores`` ``[batch, rows]`` as `products.estimate` does, in one pass over ``codes``."""
-    width = codes.shape[1]
+    """Fill ``scores`` ``[batch, rows]`` as `products.estimate` does, in one pass over ``codes``.
+
+    ``start`` and ``stop`` count the rows of one of the `STREAMS`.
+    """
+    length, last = -(-len(codes) // STREAMS), len(codes) - 1
     for row in range(start, stop):
-        code = codes[row]
+        rows = (
+            row,
+            min(row + length, last),
+            min(row + 2 * length, last),
+            min(row + 3 * length, last),
+        )
+        c0, c1, c2, c3 = codes[rows[0]], codes[rows[1]], codes[rows[2]], codes[rows[3]]
         for sample in range(len(samples)):
-            own = samples[sample]
-            even = odd = splat(np.int32(0), 8)
-            for i in range(0, width - 8, 16):
-                prefetch(code, i + _AHEAD)
-                even = multiply_add_pairs(load(code, i, 8), load(own, i, 8), even)
-                odd = multiply_add_pairs(load(code, i + 8, 8), load(own, i + 8, 8), odd)
-            if width % 16:
-                prefetch(code, width - 8 + _AHEAD)
-                even = multiply_add_pairs(load(code, width - 8, 8), load(own, width - 8, 8), even)
-            product = total(add(even, odd)) * facts[sample, 0]
-            scores[sample, row] = terms[row, 0] + terms[row, 1] * product
+            s0 = s1 = s2 = s3 = splat(np.int32(0), 8)
+            for i in range(0, len(c0), 8):
+                own = load(samples[sample], i, 8)
+                s0 = multiply_add_pairs(load(c0, i, 8), own, s0)
+                s1 = multiply_add_pairs(load(c1, i, 8), own, s1)
+                s2 = multiply_add_pairs(load(c2, i, 8), own, s2)
+                s3 = multiply_add_pairs(load(c3, i, 8), own, s3)
+            for stream, sums in enumerate((s0, s1, s2, s3)):
+                offset, scale = terms[rows[stream], 0], terms[rows[stream], 1]
+                scores[sample, rows[stream]] = offset + scale * (total(sums) * facts[sample, 0])
 
 
 @kernel

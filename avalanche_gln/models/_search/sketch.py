@@ -9,7 +9,7 @@ from avalanche_gln.models._kernels.bounds import SHORTEST, bound_errors
 from avalanche_gln.models._kernels.launch import in_parallel
 from avalanche_gln.models._kernels.products import FEW, ROWS, TILE, estimate, quantize
 from avalanche_gln.models._kernels.simd import LANES
-from avalanche_gln.models._kernels.single import score_rows
+from avalanche_gln.models._kernels.single import STREAMS, score_rows
 
 _TYPICAL = 256
 
@@ -90,7 +90,7 @@ class Query:
         codes, terms = self._sketch.codes.values, self._sketch.terms.values
         scores = np.empty((len(self._codes), len(codes)), np.float32)
         arguments = (codes, terms, self._codes, self._facts, scores)
-        in_parallel(score_rows, len(codes), 2 * codes.size * len(scores), *arguments)
+        in_parallel(score_rows, -(-len(codes) // STREAMS), 2 * codes.size * len(scores), *arguments)
         return scores
 
     def scan(self, visit: Callable[[slice, int, Array], None], block: int | None = None) -> None:
