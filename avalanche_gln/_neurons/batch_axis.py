@@ -46,3 +46,9 @@ class BatchAxis:
             if n_shown == 2:
                 return axes[0] if len(axes) == 1 else None
         return None
+
+
+def note_sequence(sequences: dict[str, BatchAxis], name: str, output: Tensor) -> None:
+    """A hook for a ``Linear``: note its first output that has more than one leading axis."""
+    if output.ndim > 2 and name not in sequences:
+        sequences[name] = BatchAxis(output)

@@ -6,7 +6,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from avalanche_gln._neurons.batch_axis import BatchAxis
+from avalanche_gln._neurons.batch_axis import BatchAxis, note_sequence
 from avalanche_gln._neurons.hooks import OnePass
 from avalanche_gln._neurons.layers import HiddenLayers, Layer
 from avalanche_gln.isyana._batches import in_batch_order, per_neuron
@@ -29,7 +29,7 @@ class Recording:
             self.hooks.on_output(layer, partial(self._keep_output, name))
         for name, layer in hidden.items():
             if isinstance(layer, nn.Linear):
-                self.hooks.on_output(layer, partial(self._note_sequence, name))
+                self.hooks.on_output(layer, partial(note_sequence, self._sequences, name))
             self.hooks.on_activation(layer, partial(self._keep_activation, name, layer))
 
     def logits(self, layers: HiddenLayers) -> Tensor | None:
@@ -60,10 +60,6 @@ class Recording:
                     stacklevel=4,
                 )
         return found
-
-    def _note_sequence(self, name: str, output: Tensor) -> None:
-        if output.ndim > 2 and name not in self._sequences:
-            self._sequences[name] = BatchAxis(output)
 
     def _keep_output(self, name: str, output: Tensor) -> None:
         self.outputs.setdefault(name, output)

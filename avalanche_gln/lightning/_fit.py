@@ -144,9 +144,10 @@ def _predict(
     """The predictions and the labels, after all that Lightning does to a batch on its way in."""
     batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
     batch = trainer.strategy.batch_to_device(batch, module.device)
-    labels = label_tensor(fields(batch).y)
+    parts = fields(batch)
+    labels = label_tensor(parts.y)
     own_step = is_overridden("predict_step", module)
-    predictions = module.predict_step(batch, number) if own_step else module(fields(batch).x)
+    predictions = module.predict_step(batch, number) if own_step else module(parts.x)
     gated = any(isinstance(part, OnlineClassifier) for part in module.modules())
     if gated and predictions.ndim == 2:
         # Its one column before it has met a second class is no binary logit.

@@ -92,10 +92,8 @@ class ClosedFormClassifier(OnlineClassifier):
         if len(x) == 0:
             return self(x)
         with torch.inference_mode(False), torch.autocast(x.device.type, enabled=False):
-            width, row_bytes = (
-                max(int(y.max()) + 1, len(self.counts)),
-                8 * max(self.means.shape[1], x.shape[1]),
-            )
+            width = max(int(y.max()) + 1, len(self.counts))
+            row_bytes = 8 * max(self.means.shape[1], x.shape[1])
             check_numbering(width, len({*self.classes, *y.tolist()}), 8 * len(x) + row_bytes)
             self._make_room(x.shape[1], width)
             self._weights = None

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from avalanche_gln._common.checks import real_number, seed_number
-from avalanche_gln._neurons.batch_axis import BatchAxis
+from avalanche_gln._neurons.batch_axis import BatchAxis, note_sequence
 from avalanche_gln._neurons.hooks import OnePass
 from avalanche_gln._neurons.layers import HiddenLayers, Layer, LayerList
 from avalanche_gln.strategies._experiences import (
@@ -92,7 +92,7 @@ class XdGPlugin(OrdinaryStepPlugin):
                 model.eval()
                 for name, layer in self._layers.survey(model, hooks).items():
                     if isinstance(layer, nn.Linear):
-                        hooks.on_output(layer, partial(_note_sequence, sequences, name))
+                        hooks.on_output(layer, partial(note_sequence, sequences, name))
                 logits = strategy.forward()
                 for name, output in sequences.items() if isinstance(logits, Tensor) else ():
                     self._layers.batch_axis(name, output, logits)
@@ -129,11 +129,6 @@ class XdGPlugin(OrdinaryStepPlugin):
                 f"{list(output.shape)}, runs over the samples. Use another batch size."
             )
         return known.get(name, 0)
-
-
-def _note_sequence(sequences: dict[str, BatchAxis], name: str, output: Tensor) -> None:
-    if output.ndim > 2:
-        sequences.setdefault(name, BatchAxis(output))
 
 
 @lru_cache(maxsize=4096)

@@ -132,10 +132,9 @@ def as_labels(data: Any, n_classes: int | None) -> Array:
         values = values[:, 0]
     if values.ndim != 1:
         raise ValueError(f"y must hold one label per sample, not shape {list(values.shape)}.")
+    limit = n_classes or MOST_CLASSES
     # As unsigned numbers, negative ones are too large.
-    if values.dtype == np.int64 and values.view(np.uint64).max(initial=0) < (
-        n_classes or MOST_CLASSES
-    ):
+    if values.dtype == np.int64 and values.view(np.uint64).max(initial=0) < limit:
         return values.copy()
     if n_classes is None:
         too_large = f"Labels must be below {MOST_CLASSES}; number the classes from 0"
@@ -145,7 +144,7 @@ def as_labels(data: Any, n_classes: int | None) -> Array:
         (~np.isfinite(values), "Labels must be finite, not NaN or infinity"),
         (values != np.floor(values), "Labels must be whole numbers, not fractional"),
         (values < 0, "Labels must not be negative"),
-        (values >= (n_classes or MOST_CLASSES), too_large),
+        (values >= limit, too_large),
     ):
         if wrong.any():
             raise ValueError(f"{rule}: y[{wrong.argmax()}] is {values[wrong.argmax()]:g}.")

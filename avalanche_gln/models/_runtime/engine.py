@@ -54,13 +54,10 @@ class Engine:
                 raise ValueError(
                     f"prototypes has width {examples.shape[1]}, but the context has {widths[-1]}."
                 )
-        statistics = (
-            settings.statistics,
-            settings.scale,
-            examples,
-            not isinstance(settings.gating, GrowingGating),
+        fixed_gates = not isinstance(settings.gating, GrowingGating)
+        self._standardizer = Standardizer(
+            settings.standardize, widths, settings.statistics, settings.scale, examples, fixed_gates
         )
-        self._standardizer = Standardizer(settings.standardize, widths, *statistics)
         self._adviser = None if settings.family.shared else Adviser(settings)
         layout = Layout(
             input_width=widths[0],

@@ -168,9 +168,8 @@ class Standardizer:
         self._halfway = _HALFWAY if fixed_gates and mode == "online" else math.inf
         measures = mode == "none" and scale == "auto"
         self._windows = [_FOREVER if mode == "online" else _WINDOW * measures] * len(widths)
-        if (
-            measures and examples is not None
-        ):  # Prototypes that are drawn later need the same scale.
+        if measures and examples is not None:
+            # Prototypes that are drawn later need the same scale.
             self.statistics[-1], self._windows[-1] = Statistics.of(examples, per_feature=True), 0
 
     @property
@@ -182,15 +181,8 @@ class Standardizer:
         """The ``centre`` and ``scale`` that make inputs (0) or contexts (-1) standard now."""
         own = self.statistics[part]
         centre, scale = np.empty_like(own.mean), np.empty_like(own.mean)
-        _frame(
-            own.mean,
-            own.variance,
-            self._unit,
-            self._per_feature,
-            count / self._halfway,
-            centre,
-            scale,
-        )
+        age = count / self._halfway
+        _frame(own.mean, own.variance, self._unit, self._per_feature, age, centre, scale)
         return centre, scale
 
     def as_prototypes(self, contexts: Array) -> Array:
