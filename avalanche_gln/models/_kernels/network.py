@@ -54,7 +54,7 @@ def _locate(layer: Layer, first: int, routes: Array, row: Array, places: Array) 
 def _fetch_together(places: Array, first: int, width: int) -> None:
     """Read a number from every cache line of some rows, in turns.
 
-    The processor then fetches ahead in all of them, which prefetch instructions do not make it do.
+    The processor then fetches ahead in all of them. Some gain more by this than by prefetching.
     """
     kept = 0
     for i in range(0, width, LANES):
@@ -64,8 +64,8 @@ def _fetch_together(places: Array, first: int, width: int) -> None:
 
 
 @inline
-def _respond(layer: Layer, neuron: int, region: int, address: int, row: Array) -> Any:
-    logit = dot(row_at(address, len(row), np.float32), row, row)
+def _respond(layer: Layer, neuron: int, region: int, address: int, row: Array, ahead: Array) -> Any:
+    logit = dot(row_at(address, len(row), np.float32), row, ahead)
     if layer.slots[neuron, region] != NO_ROW:
         return logit
     return layer.steps[neuron, region] * logit if layer.visits[neuron, region] else np.float32(0)
@@ -77,6 +77,7 @@ def _learn(
     neuron: int,
     region: int,
     row: Array,
+    ahead: Array,
     target: bool,
     rule: Rule,
     free_slots: Array,
@@ -96,7 +97,7 @@ def _learn(
         spell_out(layer, neuron, region, rule.weight_limit, weights)
     elif is_new:
         weights[:] = 0
-    logit = dot(weights, row, row)
+    logit = dot(weights, row, ahead)
     step = step_size(logit, target, rule)
     if step != 0:
         add_scaled(weights, step, row, rule.weight_limit)
@@ -150,12 +151,13 @@ def run_network(
                     if place % _ROWS_AT_ONCE == 0:
                         _fetch_together(places, place, width)
                     unit = places[place, 0]
+                    ahead = row_at(places[place + _ROWS_AT_ONCE, 1], width, np.float32)
                     neuron, region = first + unit, routes[first + unit]
                     if len(targets):
                         target = targets[head, sample]
-                        logit = _learn(layer, neuron, region, row, target, rule, free_slots)
+                        logit = _learn(layer, neuron, region, row, ahead, target, rule, free_slots)
                     else:
-                        logit = _respond(layer, neuron, region, places[place, 1], row)
+                        logit = _respond(layer, neuron, region, places[place, 1], row, ahead)
                     outputs[unit] = min(max(logit * scale, -limit), limit)
                 row = outputs
             logits[sample, head] = logit

@@ -75,13 +75,16 @@ def store_ragged(_: Any, row: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, row: Any, index: Any) -> Any:
-    """Start to bring the cache line of ``row[index]`` in from memory."""
+    """Start to bring the cache line of ``row[index]`` in from memory.
+
+    It goes to the second-level cache, which can await more lines at once than the first.
+    """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         address, int32 = llvm.address(context, builder, row, args, ir.IntType(8)), ir.IntType(32)
-        to_read, nearest_cache, as_data = int32(0), int32(3), int32(1)
+        to_read, second_level, as_data = int32(0), int32(2), int32(1)
         llvm.call(
-            builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, nearest_cache, as_data
+            builder, "llvm.prefetch.p0", ir.VoidType(), address, to_read, second_level, as_data
         )
 
     return types.void(row, types.intp), emit
