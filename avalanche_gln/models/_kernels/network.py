@@ -54,7 +54,7 @@ def _locate(layer: Layer, first: int, routes: Array, row: Array, places: Array) 
 def _fetch_together(places: Array, first: int, width: int) -> None:
     """Read a number from every cache line of some rows, in turns.
 
-    The processor then fetches ahead in all of them. Some gain more by this than by prefetching.
+    The processor then fetches ahead in all of them, which helps some kinds more than prefetching.
     """
     kept = 0
     for i in range(0, width, LANES):

@@ -27,7 +27,8 @@ if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 
 #: Samples and rows multiplied at once. Their sums must fit the vector registers with room to
-#: spare: with six rows, the compiler may move sums to memory and back at every step.
+#: spare: with six rows, the compiler may move sums to memory and back at every step. The kernel is
+#: written out for five.
 TILE = 64 if "+avx512bw" in _FEATURES else LANES
 ROWS = 5
 #: With fewer samples than this, a tile would be mostly padding.

@@ -13,6 +13,7 @@ from avalanche_gln.models._kernels.rows import exact_dot
 from avalanche_gln.models._kernels.simd import load, multiply_add_pairs, prefetch, splat, total
 
 #: Stretches of the codes that are read side by side. The processor fetches ahead in each.
+#: The kernel is written out for this many.
 STREAMS = 4
 
 

@@ -149,7 +149,7 @@ def categories(n):
 
 @pytest.mark.parametrize("design", [{"page": 256}, {"block": 512}, {"page": 64, "block": 2048}])
 def test_a_recurring_row_is_judged_by_its_copies_from_the_whole_past(design):
-    (x, y), network = categories(4500), network_with(**design)
+    (x, y), network = categories(15_000), network_with(**design)
     network.learn(x, y)
     for row in x.unique(dim=0):
         found = network.explain(row[None]).labels[0]
@@ -157,6 +157,16 @@ def test_a_recurring_row_is_judged_by_its_copies_from_the_whole_past(design):
             labels.bincount(minlength=3) / len(labels) for labels in (found, y[(x == row).all(1)])
         ]
         torch.testing.assert_close(*shares, atol=0.15, rtol=0)
+    # Either column alone is as good a guess as any, and is right two times in three.
+    assert (network(x).argmax(1) == y).float().mean() > 0.66
+
+
+def test_some_duplicates_leave_a_continuous_row_in_its_own_region():
+    x = torch.randn(3000, 1, generator=torch.Generator().manual_seed(0))
+    x[:100] = x[0]
+    network = GatedLinearNetwork(AdaptiveGating())
+    network.learn(x, (x[:, 0] > 0).long())
+    assert network.novelty(x[-100:]).max() < 1e-6
 
 
 def test_lots_fall_alike_whatever_the_batches_and_after_reloading():

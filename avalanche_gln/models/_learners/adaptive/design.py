@@ -12,8 +12,10 @@ class Design:
     neighbours: int = 28
     bonus: int = 32  #: It holds this many more while no block has lost its bytes, which are cheap.
     shortlist: int = 2  #: Digits pick this many times as many, and any bytes choose among them.
-    recurring: float = 1 / 32  #: Once this share of a page repeats its other rows, ties are drawn:
-    handicap: float = 0.01  #: up to this share of the squared distance within a class is added.
+    #: Once more than this share of a page repeats its other rows, ties are drawn by lot. That blurs
+    #: the regions of dense, continuous data, so a few duplicates must not set it off.
+    recurring: float = 0.5
+    handicap: float = 0.01  #: A lot adds up to this share of the squared distance within a class.
     ridge: float = 0.02  #: That of a single local neuron; several spread out around it.
     fade: float = 0.3  #: The noise that a sample gains in its first half-life.
     half_lives: int = 5  #: After this many, a sample is dropped.

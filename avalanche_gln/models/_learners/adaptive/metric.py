@@ -13,8 +13,11 @@ from avalanche_gln.models._kernels.recall import lift
 from avalanche_gln.models._learners.adaptive.design import Design
 
 _ROUNDS, _EXTRA = 3, 16
-#: Multiples of this, modulo 1, spread evenly over any run of samples.
-_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def spread(ids: Array) -> Array:
+    """Fibonacci hashing, which spreads every run of ids evenly over 32 bits."""
+    return ids.view(np.uint32) * np.uint32(2654435769)
 
 
 def principal_axes(rows: Array, rank: int) -> tuple[Array, Array]:
@@ -143,7 +146,7 @@ class Metric:
         """What a search adds to the squared distances of the stored samples with these ``ids``."""
         if not self.draws_lots:
             return 0.0
-        return self.design.handicap * self.within_class**2 * (ids * _GOLDEN % 1)
+        return self.design.handicap * self.within_class**2 * (spread(ids) / 2**32)
 
     def whiten(self, scaled: Array, power: float = 1) -> Array:
         """Scaled rows in the space where the mild metric is Euclidean; ``power=-1`` goes back."""

@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from avalanche_gln.models._data.arrays import Array
 from avalanche_gln.models._learners.adaptive.block import Block
+from avalanche_gln.models._learners.adaptive.metric import spread
 from avalanche_gln.models._learners.adaptive.store import Store
 
 _HIGH, _LOW, _BYTES = range(3)
@@ -82,7 +82,7 @@ def _thin(store: Store, excess: int, now: int) -> None:
     each = sum(block.nbytes - block.overhead for block in sealed) / len(heads)
     count = max(min(int(excess / each), len(heads) // 2), len(heads) // _LEAST_SHARE, 1)
     # A class keeps the samples with the lowest hashes, so all of its past stays equally likely.
-    order = np.lexsort((_hash(ids), heads))
+    order = np.lexsort((spread(ids), heads))
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order)) - np.searchsorted(heads[order], heads[order])
     ages = (now - ids.astype(np.int64)) % 2**32
@@ -91,8 +91,3 @@ def _thin(store: Store, excess: int, now: int) -> None:
     ends = np.cumsum([len(block) for block in sealed])
     marks = dict(zip(sealed, np.split(stays, ends[:-1]), strict=True))
     store.keep(lambda block: marks.get(block, np.ones(len(block), bool)))
-
-
-def _hash(ids: Array) -> Array:
-    """Fibonacci hashing, which spreads every run of ids evenly."""
-    return ids.view(np.uint32) * np.uint32(2654435769)

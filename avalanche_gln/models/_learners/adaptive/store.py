@@ -74,7 +74,7 @@ class Store:
         n, self.n_open, gate = self.n_open, 0, self.metrics[0]
         if not gate.draws_lots:
             n_repeats = n - len({row.tobytes() for row in self.rows[:n, gate.scale > 0]})
-            if n_repeats >= max(gate.design.recurring * n, 2):
+            if n_repeats > gate.design.recurring * n:
                 gate.draws_lots = True
                 self.measure(self.metrics)
         page = Block(self.heads[:n].copy(), self.ids[:n].copy(), Bytes.of(self.rows[:n]), None)
