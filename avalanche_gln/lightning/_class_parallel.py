@@ -40,7 +40,8 @@ class ClassParallelStrategy(NamesItsPackage, DDPStrategy):
             self._shared_out = network
         # Every process needs every sample, in the order that one device would have seen.
         trainer._accelerator_connector.use_distributed_sampler = False
-        torch.set_rng_state(self.broadcast(torch.get_rng_state()))
+        # As an array: under PyTorch 2.16, the unpickler that Avalanche installs fails on tensors.
+        torch.set_rng_state(torch.from_numpy(self.broadcast(torch.get_rng_state().numpy())))
         self.model_to_device()
         if trainer.state.fn == TrainerFn.FITTING:
             self.setup_optimizers(trainer)
