@@ -18,6 +18,12 @@ def _paged_row(
 
 
 @triton.jit
+def _only_if(condition: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """``mask & condition``, to which Triton's interpreter would give an integer type."""
+    return (mask & condition).to(tl.int32) != 0
+
+
+@triton.jit
 def _step(
     logit: tl.tensor, sign: tl.tensor, lr: tl.tensor, saturation: tl.tensor, RECOVER: tl.constexpr
 ) -> tl.tensor:
@@ -92,14 +98,15 @@ def run_layer(
 
         if WIDTH <= BLOCK:
             inside = columns < WIDTH
-            weights = tl.load(row + columns, inside & has_weights, 0.0)
+            weights = tl.load(row + columns, _only_if(has_weights, inside), 0.0)
             sample = tl.load(samples + start)
             values = tl.load(own_inputs + sample * WIDTH + columns, inside, 0.0)
             for place in range(start + 1, end + 1):
                 # The next sample is on its way while this one is worked on.
                 more = end > place
                 following = tl.load(samples + place, more, 0)
-                upcoming = tl.load(own_inputs + following * WIDTH + columns, inside & more, 0.0)
+                source = own_inputs + following * WIDTH
+                upcoming = tl.load(source + columns, _only_if(more, inside), 0.0)
                 logit = tl.sum(weights * values)
                 passed = tl.minimum(tl.maximum(scale * logit, -limit), limit)
                 tl.store(own_outputs + sample * OUT_WIDTH, passed)
@@ -119,7 +126,7 @@ def run_layer(
                 products = tl.full([BLOCK], 0.0, tl.float32)
                 for offset in range(0, WIDTH, BLOCK):
                     at = offset + columns
-                    weights = tl.load(row + at, (at < WIDTH) & written, 0.0)
+                    weights = tl.load(row + at, _only_if(written, at < WIDTH), 0.0)
                     products += weights * tl.load(source + at, at < WIDTH, 0.0)
                 logit = tl.sum(products)
                 passed = tl.minimum(tl.maximum(scale * logit, -limit), limit)
@@ -128,7 +135,7 @@ def run_layer(
                     step = _step(logit, tl.load(own_signs + sample), lr, saturation, RECOVER)
                     for offset in range(0, WIDTH, BLOCK):
                         at = offset + columns
-                        weights = tl.load(row + at, (at < WIDTH) & written, 0.0)
+                        weights = tl.load(row + at, _only_if(written, at < WIDTH), 0.0)
                         weights += step * tl.load(source + at, at < WIDTH, 0.0)
                         weights = tl.minimum(tl.maximum(weights, -weight_limit), weight_limit)
                         tl.store(row + at, weights, at < WIDTH)
