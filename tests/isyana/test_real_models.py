@@ -72,6 +72,7 @@ def test_a_compiled_model_trains_as_the_original_and_stays_compiled(rule, compil
     torch.compiler.reset()
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="This PyTorch has no TorchScript.")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("rule", RULES)
 def test_torchscript_is_named(rule):

@@ -52,7 +52,8 @@ def test_a_missing_value_and_text_are_named():
 @pytest.mark.parametrize("name", ["halfspace", "adaptive", "ncm"])
 def test_tracing_and_exporting_are_refused(name):
     x = torch.from_numpy(X)
-    for record in (torch.jit.trace, torch.export.export):
+    tracers = [torch.jit.trace] if hasattr(torch.jit, "trace") else []  # PyTorch 2.16 has none.
+    for record in (*tracers, torch.export.export):
         with pytest.raises(RuntimeError, match="cannot be traced or exported"):
             record(trained(name), (x,))
 
