@@ -66,6 +66,7 @@ LONG = {
     "tuned, no boundaries": directional(b=0.3, boost=30, boundaries="none"),
     "defaults": directional(),
     "defaults, no boundaries": directional(boundaries="none"),
+    "protective": ("isyana-protective", {"lr": 0.03, "a": 50, "b": 1}),
     "ewc": ("ewc", {"lr": 0.3, "ewc_lambda": 200}),
     "si": ("si", {"lr": 0.3, "si_lambda": 0.2, "max_importance": None}),
     "lwf": ("lwf", {"lr": 0.2, "alpha": 1}),
@@ -81,6 +82,7 @@ ROWS = {
         "tuned, no boundaries": directional(lr=0.3, b=10, boost=30, boundaries="none"),
         "defaults": directional(),
         "defaults, no boundaries": directional(boundaries="none"),
+        "protective": ("isyana-protective", {"lr": 0.01, "a": 3, "b": 1}),
         **{name: (name, {}) for name in ("ewc", "si", "lwf", "replay")},  # As shipped.
         "constant": ("constant-rate", {"lr": 0.01, "a": 0.3}),
         "falling": ("falling-rate", {"lr": 0.01, "a": 10, "power": 2}),
@@ -98,6 +100,7 @@ GRIDS = {
     "permuted": {"tuned": {"b": [0.3, 1], "boost": [30, 100]}},
     "split": {
         "tuned": {"lr": [0.1, 0.3], "b": [3, 10, 30], "boost": [30, 100]},
+        "protective": {"lr": [0.01, 0.1], "a": [1, 3, 10, 30], "b": [1, 4]},
         "constant": {"lr": [0.001, 0.003, 0.01, 0.03], "a": [0.3, 1, 10]},
         "falling": {"lr": [0.001, 0.003, 0.01], "a": [10, 100], "power": [2, 4]},
     },
